@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"accelgate/devices"
-	"accelgate/internal/suggest"
+	"accelgate/internal/text/suggest"
 )
 
 // check tidies spaces and letter case, and refuses values that cannot work.

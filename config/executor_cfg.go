@@ -7,8 +7,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"accelgate/internal/suggest"
-	"accelgate/internal/textfile"
+	"accelgate/internal/text/suggest"
+	"accelgate/internal/text/textfile"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"accelgate/internal/textfile"
-	"accelgate/internal/trust"
+	"accelgate/internal/sys/safefs"
+	"accelgate/internal/text/textfile"
 )
 
 const defaultExecutorCfg = "/etc/hadoop/conf/container-executor.cfg"
@@ -75,7 +75,7 @@ func findForExecutor(program string, load func(path string) (*Config, error)) (*
 func firstPresent(paths ...string) (string, error) {
 	for _, path := range paths {
 		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-			return path, trust.Check(path)
+			return path, safefs.CheckTrusted(path)
 		}
 	}
 	return "", nil

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-const everyKeyCfg = "testdata/every-key.cfg"
+const everyKeyCfg = "../testdata/config/every-key.cfg"
 
 func mustReadCfg(t *testing.T, path string) *ExecutorCfg {
 	t.Helper()

@@ -9,7 +9,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
-	"accelgate/internal/textfile"
+	"accelgate/internal/text/textfile"
 )
 
 const (

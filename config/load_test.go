@@ -15,7 +15,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-const everyKeyTOML = "testdata/every-key.toml"
+const everyKeyTOML = "../testdata/config/every-key.toml"
 
 // checked is what `accelgate config check` does, on a file named f.
 func checked(text string) (*Config, error) {

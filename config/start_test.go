@@ -7,7 +7,7 @@ import (
 )
 
 func FuzzAStartSeesTheSameSettings(f *testing.F) {
-	every, err := os.ReadFile("testdata/every-key.toml")
+	every, err := os.ReadFile("../testdata/config/every-key.toml")
 	if err != nil {
 		f.Fatal(err)
 	}

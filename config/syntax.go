@@ -10,8 +10,8 @@ import (
 
 	"github.com/BurntSushi/toml"
 
-	"accelgate/internal/printable"
-	"accelgate/internal/suggest"
+	"accelgate/internal/text/printable"
+	"accelgate/internal/text/suggest"
 )
 
 // checkNesting runs before the TOML library, whose time and memory grow with

@@ -10,9 +10,9 @@ import (
 
 	"accelgate/executor/internal/account"
 	"accelgate/executor/internal/exit"
-	"accelgate/executor/internal/folder"
 	"accelgate/executor/internal/job"
 	"accelgate/executor/internal/rmtree"
+	"accelgate/internal/sys/safefs"
 )
 
 // errParentLocked marks a folder that is empty now, but that its user may not take out of its parent.
@@ -31,7 +31,7 @@ func deleteFiles(n *job.Node, runAs account.User, _ string, args []string) error
 		}
 	}
 	for _, target := range targets {
-		if err := folder.CheckPath(target); err != nil {
+		if err := safefs.CheckPath(target); err != nil {
 			return err
 		}
 	}
@@ -62,7 +62,7 @@ func deleteFiles(n *job.Node, runAs account.User, _ string, args []string) error
 }
 
 func removeTree(unsafePath string) error {
-	parent, name, err := folder.OpenParent(unsafePath)
+	parent, name, err := safefs.OpenParent(unsafePath)
 	if err == nil {
 		defer parent.Close()
 		err = removeEntry(parent, name)
@@ -73,8 +73,8 @@ func removeTree(unsafePath string) error {
 	return fmt.Errorf("delete %q: %w", filepath.Clean(unsafePath), err)
 }
 
-func removeEntry(parent *folder.Dir, name string) error {
-	if err := folder.CheckName(name); err != nil {
+func removeEntry(parent *safefs.Dir, name string) error {
+	if err := safefs.CheckName(name); err != nil {
 		return err
 	}
 	var stat unix.Stat_t
@@ -95,7 +95,7 @@ func removeEntry(parent *folder.Dir, name string) error {
 }
 
 func removeEmptied(unsafePath string) error {
-	parent, name, err := folder.OpenParent(unsafePath)
+	parent, name, err := safefs.OpenParent(unsafePath)
 	if err != nil {
 		return err
 	}

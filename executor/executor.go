@@ -13,9 +13,9 @@ import (
 	"accelgate/executor/internal/exit"
 	"accelgate/executor/internal/isolation"
 	"accelgate/executor/internal/job"
-	"accelgate/executor/internal/stage"
+	"accelgate/executor/internal/reexec"
 	"accelgate/executor/internal/traffic"
-	"accelgate/internal/printable"
+	"accelgate/internal/text/printable"
 )
 
 const usage = `the NodeManager calls this program, as one of:
@@ -40,7 +40,7 @@ func Main(argv []string) int {
 }
 
 func run(args []string) error {
-	if len(args) >= 2 && args[0] == stage.Flag {
+	if len(args) >= 2 && args[0] == reexec.Flag {
 		return runStage(args[1], args[2:])
 	}
 	n, warnings, err := setUp(len(args) > 2 && args[2] == signalCommand && !strings.HasPrefix(args[0], "--"))
@@ -68,10 +68,10 @@ func run(args []string) error {
 // runStage serves only the executor itself: a caller who gains root by the setuid bit keeps their real uid.
 func runStage(name string, args []string) error {
 	if os.Getuid() != 0 {
-		return exit.UnknownCommand.Errorf("%s is for the executor's own use", stage.Flag)
+		return exit.UnknownCommand.Errorf("%s is for the executor's own use", reexec.Flag)
 	}
-	if name == stage.Become {
-		return stage.RunBecome()
+	if name == reexec.Become {
+		return reexec.RunBecome()
 	}
 	if err := account.BecomeRoot(); err != nil {
 		return err

@@ -4,7 +4,7 @@ import (
 	"accelgate/executor/internal/account"
 	"accelgate/executor/internal/exit"
 	"accelgate/executor/internal/job"
-	"accelgate/executor/internal/stage"
+	"accelgate/executor/internal/reexec"
 )
 
 // localizerUmask is a NodeManager's usual one. The folders above the localizer's files keep other users out.
@@ -27,11 +27,11 @@ func initialize(n *job.Node, runAs account.User, user string, args []string) err
 		return err
 	}
 	// The localizer is its user's process, so they can choose its exit code, and the NodeManager acts on that too.
-	held, err := stage.Start(nil, false)
+	held, err := reexec.Start(nil, false)
 	if err != nil {
 		return err
 	}
-	if err := held.Assign(stage.Program{As: runAs.Identity, Dir: appDir, Args: args[5:], Env: n.Environment, Umask: localizerUmask}); err != nil {
+	if err := held.Assign(reexec.Program{As: runAs.Identity, Dir: appDir, Args: args[5:], Env: n.Environment, Umask: localizerUmask}); err != nil {
 		held.Abandon()
 		return err
 	}

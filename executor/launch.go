@@ -8,7 +8,7 @@ import (
 	"accelgate/executor/internal/exit"
 	"accelgate/executor/internal/isolation"
 	"accelgate/executor/internal/job"
-	"accelgate/executor/internal/stage"
+	"accelgate/executor/internal/reexec"
 	"accelgate/executor/internal/traffic"
 )
 
@@ -62,13 +62,13 @@ func startJob(n *job.Node, j *job.Job, cgroupFiles []string) (pid int, err error
 	if _, err := j.Prepare(n, false); err != nil {
 		return 0, err
 	}
-	held, err := stage.Start(nil, true)
+	held, err := reexec.Start(nil, true)
 	if err != nil {
 		return 0, err
 	}
 	err = isolation.Confine(n, j, held.Pid(), cgroupFiles)
 	if err == nil {
-		err = held.Assign(stage.Program{
+		err = held.Assign(reexec.Program{
 			As: j.RunAs.Identity, Dir: j.WorkDir, Args: []string{filepath.Join(j.WorkDir, job.ScriptName)},
 			Env: n.Environment, Umask: jobUmask,
 		})

@@ -12,8 +12,8 @@ import (
 
 	"accelgate/executor/internal/account"
 	"accelgate/executor/internal/exit"
-	"accelgate/executor/internal/folder"
 	"accelgate/executor/internal/job"
+	"accelgate/internal/sys/safefs"
 )
 
 // listFiles prints a folder's names, or a file's own path, with the rights of the user.
@@ -42,7 +42,7 @@ func listFiles(_ *job.Node, runAs account.User, _ string, args []string) error {
 }
 
 func namesIn(unsafePath string) ([]string, error) {
-	dir, err := folder.Open(unsafePath)
+	dir, err := safefs.OpenDir(unsafePath)
 	if errors.Is(err, unix.ENOTDIR) {
 		_, err := os.Lstat(unsafePath)
 		return []string{unsafePath}, err

@@ -10,8 +10,8 @@ import (
 
 	"accelgate/executor/internal/account"
 	"accelgate/executor/internal/exit"
-	"accelgate/executor/internal/folder"
 	"accelgate/executor/internal/job"
+	"accelgate/internal/sys/safefs"
 )
 
 // mountCgroups mounts v1 controllers on empty folders, and gives the NodeManager its hierarchy in each.
@@ -25,7 +25,7 @@ func mountCgroups(n *job.Node, args []string) error {
 	// The top of a hierarchy is never given away: its release_agent names a program that runs as root.
 	hierarchy := strings.Split(strings.Trim(args[0], "/"), "/")
 	for _, name := range hierarchy {
-		if err := folder.CheckName(name); err != nil {
+		if err := safefs.CheckName(name); err != nil {
 			return exit.UnknownCommand.Errorf("hierarchy %q: %w", args[0], err)
 		}
 	}
@@ -45,7 +45,7 @@ func mountControllers(manager account.Identity, controllers, unsafePath string, 
 			return exit.UnknownCommand.Errorf("the controllers are %s", strings.Join(known, ", "))
 		}
 	}
-	parent, name, err := folder.OpenParent(unsafePath)
+	parent, name, err := safefs.OpenParent(unsafePath)
 	if err != nil {
 		return exit.UnknownCommand.Wrap(err)
 	}
@@ -71,7 +71,7 @@ func mountControllers(manager account.Identity, controllers, unsafePath string, 
 }
 
 // delegate makes the hierarchy and gives it to the NodeManager. One that exists must be the NodeManager's already.
-func delegate(manager account.Identity, parent *folder.Dir, name string, hierarchy []string) error {
+func delegate(manager account.Identity, parent *safefs.Dir, name string, hierarchy []string) error {
 	top, err := parent.Enter(name)
 	if err != nil {
 		return err

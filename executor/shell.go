@@ -9,7 +9,7 @@ import (
 	"accelgate/executor/internal/exit"
 	"accelgate/executor/internal/isolation"
 	"accelgate/executor/internal/job"
-	"accelgate/executor/internal/stage"
+	"accelgate/executor/internal/reexec"
 	"accelgate/executor/internal/terminal"
 )
 
@@ -37,7 +37,7 @@ func openShell(n *job.Node, unsafePath string) error {
 		return err
 	}
 	defer outer.Close()
-	held, err := stage.Start(inner, true)
+	held, err := reexec.Start(inner, true)
 	if err = errors.Join(err, inner.Close()); err != nil {
 		return err
 	}
@@ -50,27 +50,27 @@ func openShell(n *job.Node, unsafePath string) error {
 	}
 	held.Release()
 	terminal.Relay(outer)
-	status, err := stage.Wait(held.Pid())
+	status, err := reexec.Wait(held.Pid())
 	if err != nil {
 		return err
 	}
 	return exit.Job(status)
 }
 
-func shellProgram(n *job.Node, body string) (stage.Program, error) {
+func shellProgram(n *job.Node, body string) (reexec.Program, error) {
 	values := map[string]string{}
 	for line := range strings.Lines(body) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
 		values[key] = value
 	}
 	if values["command"] != "exec" || values["launch-command"] == "" || values["workdir"] == "" {
-		return stage.Program{}, errors.New("a shell's command file needs command=exec, user, launch-command and workdir")
+		return reexec.Program{}, errors.New("a shell's command file needs command=exec, user, launch-command and workdir")
 	}
 	if err := job.CheckUserName(values["user"]); err != nil {
-		return stage.Program{}, err
+		return reexec.Program{}, err
 	}
 	user, err := account.Admit(values["user"], n.Policy)
-	return stage.Program{
+	return reexec.Program{
 		As: user.Identity, Dir: values["workdir"], Args: strings.Split(values["launch-command"], ","),
 		Env: []string{"PWD=" + values["workdir"], "TERM=xterm-256color"}, Umask: jobUmask,
 	}, exit.Failure.Wrap(err)

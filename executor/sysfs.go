@@ -9,8 +9,8 @@ import (
 
 	"accelgate/executor/internal/account"
 	"accelgate/executor/internal/exit"
-	"accelgate/executor/internal/folder"
 	"accelgate/executor/internal/job"
+	"accelgate/internal/sys/safefs"
 )
 
 const maxSysfsBytes = 16 << 20
@@ -71,9 +71,9 @@ func newestDescription(n *job.Node, app string, locals []string) ([]byte, error)
 }
 
 // sysfsFolders finds those of the containers, and the one that a service localizes as sysfs.tar.
-func sysfsFolders(appDir string) (found []*folder.Dir) {
+func sysfsFolders(appDir string) (found []*safefs.Dir) {
 	belowEachEntry := func(path string, names ...string) {
-		parent, err := folder.Open(path)
+		parent, err := safefs.OpenDir(path)
 		if err != nil {
 			return // not every disk has the application
 		}

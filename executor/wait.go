@@ -12,7 +12,7 @@ import (
 	"accelgate/executor/internal/exit"
 	"accelgate/executor/internal/isolation"
 	"accelgate/executor/internal/job"
-	"accelgate/executor/internal/stage"
+	"accelgate/executor/internal/reexec"
 )
 
 const (
@@ -31,7 +31,7 @@ type waiter struct {
 
 func (w waiter) shrinkAndWait() error {
 	if state, err := json.Marshal(w); err == nil {
-		_ = stage.Replace(waitStage, string(state)) // if this returns, waiting here only takes more memory
+		_ = reexec.Replace(waitStage, string(state)) // if this returns, waiting here only takes more memory
 	}
 	return w.wait()
 }
@@ -45,7 +45,7 @@ func resumeWaiting(args []string) error {
 }
 
 func (w waiter) wait() error {
-	status, err := stage.Wait(w.Pid)
+	status, err := reexec.Wait(w.Pid)
 	if err != nil {
 		return err
 	}

@@ -7,8 +7,8 @@ import (
 
 	"accelgate/config"
 	"accelgate/hook/internal/admit"
-	"accelgate/internal/lease"
-	"accelgate/internal/ocispec"
+	"accelgate/internal/apply/ocispec"
+	"accelgate/internal/grant/lease"
 )
 
 // adopt finishes what the wrapper could not put in the spec, as its operand says, and

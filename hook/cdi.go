@@ -9,9 +9,9 @@ import (
 	"accelgate/config"
 	"accelgate/devices"
 	"accelgate/hook/internal/admit"
-	"accelgate/internal/driverfiles"
-	"accelgate/internal/ocispec"
-	"accelgate/internal/privilege"
+	"accelgate/internal/apply/ocispec"
+	"accelgate/internal/plan/driverfiles"
+	"accelgate/internal/sys/proc"
 )
 
 // byCDI completes a grant whose nodes and rules an engine took from a CDI spec:
@@ -45,7 +45,7 @@ func byCDI(c call, s state) error {
 	defer live.close()
 	holder := live.Holder()
 	holder.Pid = s.Pid
-	if own, err := live.ownCgroup(); err == nil && privilege.HostRoot() { // otherwise the process alone keeps the lease
+	if own, err := live.ownCgroup(); err == nil && proc.HostRoot() { // otherwise the process alone keeps the lease
 		holder.Cgroup = own.top
 	}
 	plan, err := live.Plan(cfg, ocispec.Ask{Request: request}, holder, true)

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"accelgate/devices"
-	"accelgate/internal/cgroup"
+	"accelgate/internal/sys/cgroup"
 )
 
 // ownCgroup is a cgroup that has been shown to be one container's alone.

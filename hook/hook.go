@@ -11,8 +11,8 @@ import (
 
 	"accelgate/config"
 	"accelgate/hook/internal/admit"
-	"accelgate/internal/lease"
-	"accelgate/internal/printable"
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/text/printable"
 	"accelgate/internal/version"
 )
 

@@ -6,10 +6,10 @@ import (
 
 	"accelgate/config"
 	"accelgate/hook/internal/admit"
-	"accelgate/internal/cgroup"
-	"accelgate/internal/lease"
-	"accelgate/internal/ocispec"
-	"accelgate/internal/privilege"
+	"accelgate/internal/apply/ocispec"
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/sys/cgroup"
+	"accelgate/internal/sys/proc"
 )
 
 // prestart fails closed: after an error the runtime destroys the container, and
@@ -33,7 +33,7 @@ func prestart(c call, s state) error {
 	case ask.Nothing():
 		sweep(cfg, s)
 		return nil
-	case !privilege.HostRoot():
+	case !proc.HostRoot():
 		return errors.New("a rootless engine's hook can make no device node; use accelgate-runtime, or CDI names such as accelgate/gpu=0")
 	}
 	live, err := openContainer(container, s.Pid)

@@ -7,7 +7,7 @@ import (
 	"io"
 	"path/filepath"
 
-	"accelgate/internal/textfile"
+	"accelgate/internal/text/textfile"
 )
 
 const maxStateBytes = 4 << 20

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"accelgate/devices"
-	"accelgate/internal/tool"
+	"accelgate/internal/sys/tool"
 )
 
 const systemdDeadline = 30 * time.Second

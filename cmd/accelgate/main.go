@@ -4,13 +4,13 @@ package main
 import (
 	"os"
 
-	"accelgate/internal/command"
-	"accelgate/internal/sandbox"
+	"accelgate/internal/apply/sandbox"
+	"accelgate/internal/cli"
 )
 
 func main() {
 	if code, is := sandbox.Stage(os.Args); is {
 		os.Exit(code)
 	}
-	os.Exit(command.Main(os.Args))
+	os.Exit(cli.Main(os.Args))
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"accelgate/devices"
-	"accelgate/internal/sysfs"
+	"accelgate/internal/inventory/sysfs"
 )
 
 const vendor = "amd"

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"accelgate/internal/sysfs"
+	"accelgate/internal/inventory/sysfs"
 )
 
 const (

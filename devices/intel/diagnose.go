@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"accelgate/internal/sysfs"
+	"accelgate/internal/inventory/sysfs"
 )
 
 // A board is one row of `aocl diagnose`.

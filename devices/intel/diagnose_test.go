@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"accelgate/internal/sysfs"
+	"accelgate/internal/inventory/sysfs"
 )
 
 func TestDiagnoseIsReadInEveryLayout(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"accelgate/devices"
-	"accelgate/internal/sysfs"
-	"accelgate/internal/vendortool"
+	"accelgate/internal/inventory/sysfs"
+	"accelgate/internal/inventory/vendortool"
 )
 
 // FPGAOptions say where to look for FPGA cards, and whom to ask.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"accelgate/devices"
-	"accelgate/internal/sysfs"
+	"accelgate/internal/inventory/sysfs"
 )
 
 const vendor = "intel"

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"accelgate/devices"
-	"accelgate/internal/sysfs"
+	"accelgate/internal/inventory/sysfs"
 )
 
 const alteraVendor = 0x1172

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 
 	"accelgate/devices"
-	"accelgate/internal/sysfs"
-	"accelgate/internal/vendortool"
+	"accelgate/internal/inventory/sysfs"
+	"accelgate/internal/inventory/vendortool"
 )
 
 // An answer is what NVML or nvidia-smi says.

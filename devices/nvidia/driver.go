@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"accelgate/devices"
-	"accelgate/internal/sysfs"
-	"accelgate/internal/vendortool"
+	"accelgate/internal/inventory/sysfs"
+	"accelgate/internal/inventory/vendortool"
 )
 
 // An installation is the user-space driver of one version.

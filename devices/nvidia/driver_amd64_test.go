@@ -3,7 +3,7 @@ package nvidia
 import (
 	"testing"
 
-	"accelgate/internal/rig/machine"
+	"accelgate/internal/testrig/machine"
 )
 
 func TestThirtyTwoBitCopiesAreKeptApart(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig/machine"
+	"accelgate/internal/testrig/machine"
 )
 
 const version = "550.54.15"

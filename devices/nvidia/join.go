@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"accelgate/internal/sysfs"
+	"accelgate/internal/inventory/sysfs"
 )
 
 // join lists every card that any source knows, in PCI order. A card that a tool

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"accelgate/devices"
-	"accelgate/internal/sysfs"
+	"accelgate/internal/inventory/sysfs"
 )
 
 // libraryCapabilities says which capabilities bring a library, by its name before ".so".

@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"accelgate/devices"
-	"accelgate/internal/privilege"
-	"accelgate/internal/sysfs"
-	"accelgate/internal/tool"
+	"accelgate/internal/inventory/sysfs"
+	"accelgate/internal/sys/proc"
+	"accelgate/internal/sys/tool"
 )
 
 const (
@@ -38,7 +38,7 @@ func controlNodes(root sysfs.Root) []devices.Node {
 // loadModules does what the first CUDA program on a host does and a container
 // cannot. If it fails, the cards are listed with what they lack.
 func loadModules(ctx context.Context, root sysfs.Root) {
-	if _, loaded := root.Major("nvidia-uvm"); loaded || root != "/" || !privilege.HostRoot() {
+	if _, loaded := root.Major("nvidia-uvm"); loaded || root != "/" || !proc.HostRoot() {
 		return
 	}
 	if program, err := tool.Find("nvidia-modprobe"); err == nil {
@@ -51,7 +51,7 @@ func loadModules(ctx context.Context, root sysfs.Root) {
 // makeNodes makes the nodes that udev does not, since the driver tells it nothing.
 func makeNodes(root sysfs.Root, cards []card) error {
 	settings := root.Table(procDir+"/params", ":")
-	if settings["ModifyDeviceFiles"] == "0" || !privilege.HostRoot() {
+	if settings["ModifyDeviceFiles"] == "0" || !proc.HostRoot() {
 		return nil
 	}
 	var failures []error

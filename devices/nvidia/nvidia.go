@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"accelgate/devices"
-	"accelgate/internal/sysfs"
+	"accelgate/internal/inventory/sysfs"
 )
 
 const vendor = "nvidia"

@@ -11,8 +11,8 @@ import (
 	nvmlserver "github.com/NVIDIA/go-nvml/pkg/nvml/mock/server"
 
 	"accelgate/devices"
-	"accelgate/internal/rig/machine"
-	"accelgate/internal/sysfs"
+	"accelgate/internal/inventory/sysfs"
+	"accelgate/internal/testrig/machine"
 )
 
 // newDGX adds what the mock lacks: addresses, and two NVLinks from each card to its neighbour.

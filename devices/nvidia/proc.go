@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"accelgate/internal/sysfs"
+	"accelgate/internal/inventory/sysfs"
 )
 
 const (

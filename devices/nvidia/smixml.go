@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"accelgate/internal/sysfs"
+	"accelgate/internal/inventory/sysfs"
 )
 
 // smiLog is the part of `nvidia-smi -q -x` that schemas v8 to v13 share. Every

@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"accelgate/internal/sysfs"
+	"accelgate/internal/inventory/sysfs"
 )
 
 func TestAnyTagMayBeMissingOrNA(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"accelgate/devices"
-	"accelgate/internal/sysfs"
+	"accelgate/internal/inventory/sysfs"
 )
 
 // Discover lists the cards below root. A card has a user's PCI function and,

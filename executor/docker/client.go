@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"accelgate/executor/internal/job"
-	"accelgate/internal/tool"
-	"accelgate/internal/trust"
+	"accelgate/internal/sys/safefs"
+	"accelgate/internal/sys/tool"
 )
 
 const retryPause = time.Second
@@ -25,7 +25,7 @@ type client struct {
 
 func newClient(n *job.Node) (client, error) {
 	policy := n.Policy.Docker
-	if err := trust.Check(policy.Binary); err != nil {
+	if err := safefs.CheckTrusted(policy.Binary); err != nil {
 		return client{}, fmt.Errorf("docker.binary (TOML: executor.docker.binary): %w", err)
 	}
 	return client{Binary: policy.Binary, Retries: policy.InspectMaxRetries}, nil

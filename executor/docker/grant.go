@@ -13,7 +13,7 @@ import (
 
 	"accelgate/devices"
 	"accelgate/executor/internal/allot"
-	"accelgate/internal/driverfiles"
+	"accelgate/internal/plan/driverfiles"
 )
 
 // How the NodeManager's nvidia-docker-v2 plugin marks a container that has GPUs.

@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"accelgate/internal/driverfiles"
-	"accelgate/internal/ldcache"
+	"accelgate/internal/plan/driverfiles"
+	"accelgate/internal/plan/ldcache"
 )
 
 // maxListed bounds the names taken from one folder of an image.

@@ -8,7 +8,7 @@ import (
 
 	"accelgate/executor/internal/account"
 	"accelgate/executor/internal/job"
-	"accelgate/internal/tool"
+	"accelgate/internal/sys/tool"
 )
 
 const sudoDeadline = 30 * time.Second

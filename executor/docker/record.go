@@ -10,7 +10,7 @@ import (
 
 	"accelgate/executor/internal/binds"
 	"accelgate/executor/internal/job"
-	"accelgate/internal/atomicfile"
+	"accelgate/internal/sys/safefs"
 )
 
 // record is how a container was made. A relaunch brings only the container's name,
@@ -35,7 +35,7 @@ func (r record) save(path string) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(path, text, 0o600)
+	return safefs.WriteFile(path, text, 0o600)
 }
 
 func loadRecord(path string) (record, error) {

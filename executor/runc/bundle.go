@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"accelgate/executor/internal/binds"
-	"accelgate/internal/tool"
+	"accelgate/internal/sys/tool"
 )
 
 const (

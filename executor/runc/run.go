@@ -14,9 +14,9 @@ import (
 	"accelgate/executor/internal/binds"
 	"accelgate/executor/internal/exit"
 	"accelgate/executor/internal/job"
-	"accelgate/executor/internal/stage"
-	"accelgate/internal/driverfiles"
-	"accelgate/internal/ocispec"
+	"accelgate/executor/internal/reexec"
+	"accelgate/internal/apply/ocispec"
+	"accelgate/internal/plan/driverfiles"
 )
 
 // Container is a request that has been read, and then the container that it describes.
@@ -88,7 +88,7 @@ func (c *Container) Run() (int, error) {
 		_, _ = c.bundle.call("delete", "--force") // Remove reports what is left
 		return 0, err
 	}
-	return stage.Wait(pid)
+	return reexec.Wait(pid)
 }
 
 // Remove removes the bundle, and unmounts the layers that are more than the NodeManager wants kept.

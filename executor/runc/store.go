@@ -14,8 +14,7 @@ import (
 
 	"accelgate/config"
 	"accelgate/executor/internal/binds"
-	"accelgate/internal/filelock"
-	"accelgate/internal/trust"
+	"accelgate/internal/sys/safefs"
 )
 
 const (
@@ -35,7 +34,7 @@ func (s store) bundles() string { return filepath.Join(s.root, "bundles") }
 func (s store) state() string   { return filepath.Join(s.root, "state") }
 
 func openStore(policy config.ExecutorRunc) (store, error) {
-	if err := trust.Check(policy.Binary); err != nil {
+	if err := safefs.CheckTrusted(policy.Binary); err != nil {
 		return store{}, fmt.Errorf("runc.binary (TOML: executor.runc.binary): %w", err)
 	}
 	s := store{root: filepath.Clean(policy.RunRoot), binary: policy.Binary}
@@ -49,7 +48,7 @@ func openStore(policy config.ExecutorRunc) (store, error) {
 
 // locked runs change while no other executor mounts or unmounts anything in the store.
 func (s store) locked(change func() error) error {
-	lock, err := filelock.Take(filepath.Join(s.root, "lock"), lockPatience)
+	lock, err := safefs.LockPath(filepath.Join(s.root, "lock"), lockPatience)
 	if err != nil {
 		return err
 	}

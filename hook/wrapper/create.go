@@ -12,11 +12,11 @@ import (
 	"accelgate/config"
 	"accelgate/devices"
 	"accelgate/hook/internal/admit"
-	"accelgate/internal/cgroup"
-	"accelgate/internal/lease"
-	"accelgate/internal/ocispec"
-	"accelgate/internal/privilege"
-	"accelgate/internal/tool"
+	"accelgate/internal/apply/ocispec"
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/sys/cgroup"
+	"accelgate/internal/sys/proc"
+	"accelgate/internal/sys/tool"
 )
 
 // create edits the bundle. configErr says that cfg was salvaged, which serves only a container that asks for nothing.
@@ -71,7 +71,7 @@ func (c call) editsFor(cfg *config.Config, spec *ocispec.Spec, plan devices.Plan
 	if err != nil || len(plan.Devices) == 0 {
 		return edits, err
 	}
-	rootless, userNamespace := !privilege.HostRoot(), spec.Has(specs.UserNamespace)
+	rootless, userNamespace := !proc.HostRoot(), spec.Has(specs.UserNamespace)
 	// In a user namespace a runtime binds the host's node of the same path, which
 	// may be another device, or closed to the container's users.
 	var withheld []devices.Node

@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"accelgate/internal/printable"
+	"accelgate/internal/text/printable"
 )
 
 // report puts a refusal where engines look for runc's: podman shows stderr,

@@ -7,7 +7,7 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"accelgate/config"
-	"accelgate/internal/textfile"
+	"accelgate/internal/text/textfile"
 )
 
 const maxSalvageBytes = 1 << 20

@@ -3,7 +3,7 @@ package wrapper
 import (
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 func TestSalvageNeverGuessesTheRuntime(t *testing.T) {
@@ -18,7 +18,7 @@ func TestSalvageNeverGuessesTheRuntime(t *testing.T) {
 		"[runtime]\npaht = '/crun'\n" + slip:  refused,
 	} {
 		path, got := t.TempDir()+"/config.toml", refused
-		rig.WriteFile(t, path, text, 0o644)
+		testrig.WriteFile(t, path, text, 0o644)
 		if cfg, ok := salvage(path); ok {
 			got = cfg.Runtime.Path
 		}

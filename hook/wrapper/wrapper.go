@@ -9,8 +9,8 @@ import (
 	"syscall"
 
 	"accelgate/config"
-	"accelgate/internal/lease"
-	"accelgate/internal/tool"
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/sys/tool"
 	"accelgate/internal/version"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"accelgate/devices"
-	"accelgate/internal/allocate"
+	"accelgate/internal/grant/topology"
 )
 
 // Asking the kernel about a holder takes some 10 µs. With more devices than this
@@ -62,7 +62,7 @@ func (r *resolver) pick(free []int, count, promised int) bool {
 		for i, place := range among {
 			list[i] = r.inv.Devices[place]
 		}
-		picked := allocate.Pick(list, count)
+		picked := topology.Pick(list, count)
 		if slices.ContainsFunc(picked, func(i int) bool { return r.unusable(among[i]) }) {
 			free = without(free, r.unusable)
 			continue

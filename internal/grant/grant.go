@@ -13,7 +13,7 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
-	"accelgate/internal/lease"
+	"accelgate/internal/grant/lease"
 )
 
 const releasePoll = 20 * time.Millisecond

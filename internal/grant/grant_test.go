@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"accelgate/devices"
-	"accelgate/internal/lease"
-	"accelgate/internal/rig"
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/testrig"
 )
 
 func TestIndicesShareAndCountsExclude(t *testing.T) {
@@ -44,8 +44,8 @@ func TestWhatIsOutOfServiceIsPassedOverOrRefused(t *testing.T) {
 	h := newHost(t, 5, 0)
 	h.inv.Problems = []string{"the script\x1b[2J timed out"}
 	h.inv.Devices[0].Problem = "it fell off the bus"
-	rig.Check(t, os.Remove(h.dir+"/GPU-1"))
-	rig.Check(t, lease.TakeOut(h.cfg, h.inv.Devices[2:3], "root", "too hot"))
+	testrig.Check(t, os.Remove(h.dir+"/GPU-1"))
+	testrig.Check(t, lease.TakeOut(h.cfg, h.inv.Devices[2:3], "root", "too hot"))
 	h.cfg.Policy.Allowed = "gpu=0-2,4,9"
 	for request, phrases := range map[string][]string{
 		"gpu=0":     {"gpu=0 is unusable: it fell off the bus", `the script\x1b[2J timed out`},
@@ -89,9 +89,9 @@ func TestPolicyAndDrainsKnowSlices(t *testing.T) {
 	h.gets("a", "gpu=all", "gpu=0:1")
 	h.cfg.Policy.Allowed = "gpu=0"
 	h.gets("a", "gpu=all", "gpu=0,gpu=0:0,gpu=0:1")
-	rig.Check(t, lease.TakeOut(h.cfg, h.inv.Devices[1:2], "", ""))
+	testrig.Check(t, lease.TakeOut(h.cfg, h.inv.Devices[1:2], "", ""))
 	h.gets("a", "gpu=all", "gpu=0:1")
-	rig.Check(t, lease.TakeOut(h.cfg, h.inv.Devices[:1], "", ""))
+	testrig.Check(t, lease.TakeOut(h.cfg, h.inv.Devices[:1], "", ""))
 	h.refuses("gpu=0:1", "accelgate resume gpu=0")
 }
 
@@ -142,8 +142,8 @@ func TestDevicesBeingFreedAreCountedOnce(t *testing.T) {
 	h.gets("one", "gpu:2", "gpu=0,gpu=1")
 	h.gets("two", "gpu=2,3", "gpu=2,gpu=3")
 	h.gets("three", "gpu=3", "gpu=3")
-	rig.Check(t, lease.MarkStopping(h.cfg, "one"))
-	rig.Check(t, lease.MarkStopping(h.cfg, "three"))
+	testrig.Check(t, lease.MarkStopping(h.cfg, "one"))
+	testrig.Check(t, lease.MarkStopping(h.cfg, "three"))
 
 	h.cfg.Allocation.ReleaseWait.Duration = time.Millisecond
 	if err := h.refuses("gpu:3", "0 of 4 free, 2 being freed"); strings.Contains(err.Error(), "release_wait") {
@@ -174,14 +174,14 @@ func BenchmarkTake(b *testing.B) {
 		b.Run(fmt.Sprintf("%d leases on %d GPUs", c.leases, c.gpus), func(b *testing.B) {
 			h := newHost(b, c.gpus, 0)
 			state, err := os.MkdirTemp("/dev/shm", "accelgate-bench") // in memory, as /run is
-			rig.Check(b, err)
-			b.Cleanup(func() { rig.Check(b, os.RemoveAll(state)) })
+			testrig.Check(b, err)
+			b.Cleanup(func() { testrig.Check(b, os.RemoveAll(state)) })
 			h.cfg.StateDir = state
 			take := func(id int, request devices.Request) {
 				name := fmt.Sprintf("%064d", id)
 				holder := lease.Holder{Key: "/run/containerd/moby/" + name, Alias: name, Container: name, Command: "python train.py", Pid: os.Getpid()}
 				_, err := Take(h.cfg, h.inv, request, holder)
-				rig.Check(b, err)
+				testrig.Check(b, err)
 			}
 			for i := range c.leases {
 				take(i, h.request(c.others))

@@ -10,8 +10,8 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
-	"accelgate/internal/lease"
-	"accelgate/internal/rig"
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/testrig"
 )
 
 // host has devices whose nodes are links to /dev/null, and holders that sleep.
@@ -20,11 +20,11 @@ type host struct {
 	dir     string
 	cfg     *config.Config
 	inv     devices.Inventory
-	holders map[string]*rig.Process
+	holders map[string]*testrig.Process
 }
 
 func newHost(t testing.TB, gpus, fpgas int) *host {
-	h := &host{t: t, dir: t.TempDir(), cfg: config.Default(), holders: map[string]*rig.Process{}}
+	h := &host{t: t, dir: t.TempDir(), cfg: config.Default(), holders: map[string]*testrig.Process{}}
 	h.cfg.StateDir, h.cfg.DataDir = h.dir+"/state", h.dir+"/data"
 	for i := range gpus {
 		h.inv.Devices = append(h.inv.Devices, h.device(devices.GPU, i, fmt.Sprint("GPU-", i)))
@@ -36,7 +36,7 @@ func newHost(t testing.TB, gpus, fpgas int) *host {
 }
 
 func (h *host) device(kind devices.Kind, index int, id string) devices.Device {
-	rig.Check(h.t, os.Symlink("/dev/null", h.dir+"/"+id))
+	testrig.Check(h.t, os.Symlink("/dev/null", h.dir+"/"+id))
 	return devices.Device{Kind: kind, Index: index, ID: id, Nodes: []devices.Node{{Path: h.dir + "/" + id}}}
 }
 
@@ -54,13 +54,13 @@ func withSlices(t testing.TB) *host {
 
 func (h *host) request(text string) devices.Request {
 	request, err := devices.ParseRequest(text)
-	rig.Check(h.t, err)
+	testrig.Check(h.t, err)
 	return request
 }
 
 func (h *host) holder(name string) lease.Holder {
 	if h.holders[name] == nil {
-		h.holders[name] = rig.Start(h.t, exec.Command("sleep", "1000"))
+		h.holders[name] = testrig.Start(h.t, exec.Command("sleep", "1000"))
 	}
 	return lease.Holder{Key: name, Container: name, Pid: h.holders[name].Pid()}
 }

@@ -10,15 +10,15 @@ import (
 	"pgregory.net/rapid"
 
 	"accelgate/devices"
-	"accelgate/internal/lease"
-	"accelgate/internal/rig"
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/testrig"
 )
 
 // The model knows only who has what. It holds every answer to two rules: nothing
 // exclusive is ever shared, and nothing that fits is refused.
 func TestAnyOrderOfRequestsKeepsCountsExclusive(t *testing.T) {
 	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == seed.DefValue {
-		rig.Check(t, seed.Value.Set("1"))
+		testrig.Check(t, seed.Value.Set("1"))
 	}
 	h := withSlices(t)
 	h.inv.Devices = append(h.inv.Devices, h.device(devices.GPU, 2, "GPU-2"))

@@ -11,7 +11,7 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
-	"accelgate/internal/lease"
+	"accelgate/internal/grant/lease"
 )
 
 // Those further back look less often, so that a long queue stays cheap.

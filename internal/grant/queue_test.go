@@ -6,8 +6,8 @@ import (
 	"syscall"
 	"testing"
 
-	"accelgate/internal/lease"
-	"accelgate/internal/rig"
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/testrig"
 )
 
 type waiter struct {
@@ -44,7 +44,7 @@ func (h *host) queues(name, text, phrase string) waiter {
 
 func (w waiter) gets(want string) {
 	w.t.Helper()
-	rig.Eventually(w.t, "its turn", func() bool { return len(w.result) > 0 })
+	testrig.Eventually(w.t, "its turn", func() bool { return len(w.result) > 0 })
 	if got := <-w.result; !strings.HasPrefix(got, want) {
 		w.t.Fatalf("got %q, want %q", got, want)
 	}
@@ -87,7 +87,7 @@ func TestThoseWhoLeaveOrAreSuspendedHoldNobodyUp(t *testing.T) {
 
 	h.queues("suspended", "gpu:4", "2 of 4 free")
 	next = h.queues("c", "gpu:1", "1 ahead")
-	rig.Check(t, syscall.Kill(h.holders["suspended"].Pid(), syscall.SIGSTOP))
+	testrig.Check(t, syscall.Kill(h.holders["suspended"].Pid(), syscall.SIGSTOP))
 	next.gets("gpu=2")
 
 	h.queues("killed", "gpu:4", "1 of 4 free")
@@ -103,6 +103,6 @@ func TestWhatCanNeverFitDoesNotWait(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	both := h.queues("c", "gpu:2", "0 of 2 free")
-	rig.Check(t, lease.TakeOut(h.cfg, h.inv.Devices[:1], "", ""))
+	testrig.Check(t, lease.TakeOut(h.cfg, h.inv.Devices[:1], "", ""))
 	both.gets("refused: gpu:2: only 1 can be had")
 }

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"accelgate/devices"
-	"accelgate/internal/lease"
-	"accelgate/internal/printable"
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/text/printable"
 )
 
 // ErrUnavailable matches a refusal for a device that is unknown or unusable. The

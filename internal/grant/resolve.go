@@ -7,7 +7,7 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
-	"accelgate/internal/lease"
+	"accelgate/internal/grant/lease"
 )
 
 // mark is what a request has made of a device.

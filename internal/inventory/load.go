@@ -14,8 +14,8 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
-	"accelgate/internal/privilege"
-	"accelgate/internal/tool"
+	"accelgate/internal/sys/proc"
+	"accelgate/internal/sys/tool"
 )
 
 // However many starts are refused, discovery runs no more often than this.
@@ -37,7 +37,7 @@ func Reload(cfg *config.Config) (devices.Inventory, error) {
 }
 
 func cachedSince(cfg *config.Config, since time.Time) (devices.Inventory, bool) {
-	if inv, fresh := readFresh(cfg, cfg.StateDir, since); fresh || privilege.HostRoot() {
+	if inv, fresh := readFresh(cfg, cfg.StateDir, since); fresh || proc.HostRoot() {
 		return inv, fresh
 	}
 	return readFresh(cfg, forCaller(cfg).StateDir, since)
@@ -58,7 +58,7 @@ func loadSince(cfg *config.Config, since time.Time) (inv devices.Inventory, err 
 	defer cancel()
 	command := exec.Command(program, "refresh", "--config", cfg.Path(), "--unless-built-since", strconv.FormatInt(since.UnixNano(), 10)) //nolint:noctx // Run applies the context
 	command.Env = tool.Env()
-	if !privilege.HostRoot() {
+	if !proc.HostRoot() {
 		command.Env = append(command.Env, callerEnv()...)
 	} else if os.Getuid() != 0 { // under setuid, a vendor's shell script would drop to the real user
 		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{}}

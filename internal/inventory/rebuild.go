@@ -9,9 +9,8 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
-	"accelgate/internal/atomicfile"
-	"accelgate/internal/filelock"
-	"accelgate/internal/privilege"
+	"accelgate/internal/sys/proc"
+	"accelgate/internal/sys/safefs"
 )
 
 // deadline leaves time to copy a driver's files from another filesystem.
@@ -30,7 +29,7 @@ func Rebuild(ctx context.Context, cfg *config.Config, since time.Time,
 	cfg = forCaller(cfg)
 	ctx, cancel := context.WithTimeout(ctx, 2*deadline(cfg)) // for the lock, then for discovery
 	defer cancel()
-	if !privilege.HostRoot() && !writable(cfg.StateDir) { // a user with no home
+	if !proc.HostRoot() && !writable(cfg.StateDir) { // a user with no home
 		return discover(ctx, cfg), nil
 	}
 	lock, err := lockCache(cfg)
@@ -44,7 +43,7 @@ func Rebuild(ctx context.Context, cfg *config.Config, since time.Time,
 	inv := discover(ctx, cfg)
 	text, err := encode(cfg, inv)
 	if err == nil {
-		err = atomicfile.Write(filepath.Join(cfg.StateDir, cacheName), text, 0o644)
+		err = safefs.WriteFile(filepath.Join(cfg.StateDir, cacheName), text, 0o644)
 	}
 	if err != nil {
 		return inv, fmt.Errorf("%w; make state_dir writable, with room to spare", err)
@@ -53,8 +52,8 @@ func Rebuild(ctx context.Context, cfg *config.Config, since time.Time,
 }
 
 func lockCache(cfg *config.Config) (*os.File, error) {
-	if err := atomicfile.MakeFolders(cfg.StateDir); err != nil {
+	if err := safefs.MkdirAll(cfg.StateDir); err != nil {
 		return nil, fmt.Errorf("%w; name a writable folder", err)
 	}
-	return filelock.Take(filepath.Join(cfg.StateDir, "inventory.lock"), deadline(cfg))
+	return safefs.LockPath(filepath.Join(cfg.StateDir, "inventory.lock"), deadline(cfg))
 }

@@ -14,18 +14,18 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 func configIn(t *testing.T, dir, more string) *config.Config {
 	cfg, err := config.Parse("config.toml", fmt.Sprintf("state_dir = %q\n[discovery]\nroot = %q\n%s", dir+"/state", dir, more))
-	rig.Check(t, err)
+	testrig.Check(t, err)
 	return cfg
 }
 
 func store(t *testing.T, cfg *config.Config, inv devices.Inventory) {
 	_, err := Rebuild(t.Context(), cfg, time.Now(), func(context.Context, *config.Config) devices.Inventory { return inv })
-	rig.Check(t, err)
+	testrig.Check(t, err)
 	if _, fresh := Cached(cfg); !fresh {
 		t.Fatal("a new cache is stale")
 	}
@@ -33,7 +33,7 @@ func store(t *testing.T, cfg *config.Config, inv devices.Inventory) {
 
 func TestWhatMakesTheCacheStale(t *testing.T) {
 	write := func(name, text string) func(*testing.T, string) {
-		return func(t *testing.T, dir string) { rig.WriteFile(t, filepath.Join(dir, name), text, 0o644) }
+		return func(t *testing.T, dir string) { testrig.WriteFile(t, filepath.Join(dir, name), text, 0o644) }
 	}
 	for name, change := range map[string]func(t *testing.T, dir string){
 		"a reboot":           write("proc/sys/kernel/random/boot_id", "another"),
@@ -43,7 +43,7 @@ func TestWhatMakesTheCacheStale(t *testing.T) {
 		"a cut cache":        write("state/"+cacheName, `{"built":`),
 		"one wrong letter": func(t *testing.T, dir string) {
 			path := filepath.Join(dir, "state", cacheName)
-			rig.WriteFile(t, path, strings.Replace(rig.ReadFile(t, path), "/dev/nvidia0", "/dev/nvidia1", 1), 0o644)
+			testrig.WriteFile(t, path, strings.Replace(testrig.ReadFile(t, path), "/dev/nvidia0", "/dev/nvidia1", 1), 0o644)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

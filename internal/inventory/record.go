@@ -13,7 +13,7 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
-	"accelgate/internal/textfile"
+	"accelgate/internal/text/textfile"
 	"accelgate/internal/version"
 )
 

@@ -9,13 +9,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"accelgate/config"
-	"accelgate/internal/privilege"
+	"accelgate/internal/sys/proc"
 )
 
 // forCaller moves the folders that a rootless caller cannot write into that
 // user's own, so that one config serves rootful and rootless engines.
 func forCaller(cfg *config.Config) *config.Config {
-	if privilege.HostRoot() {
+	if proc.HostRoot() {
 		return cfg
 	}
 	own := *cfg

@@ -7,7 +7,7 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
-	"accelgate/internal/driverfiles"
+	"accelgate/internal/plan/driverfiles"
 )
 
 // GrantedVariable tells a workload which of the host's devices it has. It is never read.

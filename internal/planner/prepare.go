@@ -5,9 +5,9 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
-	"accelgate/internal/driverfiles"
 	"accelgate/internal/grant"
 	"accelgate/internal/inventory"
+	"accelgate/internal/plan/driverfiles"
 )
 
 // Chooser picks the devices of a request from an inventory, as grant.Take does.

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"accelgate/internal/command"
+	"accelgate/internal/cli"
 )
 
 func main() {
@@ -22,7 +22,7 @@ func main() {
 }
 
 func write(args []string) error {
-	pages := pagesOf(command.App())
+	pages := pagesOf(cli.App())
 	files := map[string]string{}
 	switch {
 	case len(args) == 2 && args[0] == "markdown":

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Java, and Hadoop's jars from Maven, for internal/rig/yarn.
+# Java, and Hadoop's jars from Maven, for internal/testrig/yarn.
 # Usage: 30-hadoop.sh [VERSION | spark]...   With no argument, the version that `make test` runs.
 . "$(dirname "$0")/../deps.bash"
 

@@ -14,25 +14,25 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/machine"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/machine"
 )
 
 const driverFiles = 40
 
-func loadConfig(t *testing.T, host *rig.Host) (*config.Config, devices.Inventory) {
+func loadConfig(t *testing.T, host *testrig.Host) (*config.Config, devices.Inventory) {
 	host.Accelgate(t, "refresh").Must(t)
 	cfg, err := config.Load(host.Config)
-	rig.Check(t, err)
+	testrig.Check(t, err)
 	// As the static programs ask: a cache is good only for the release that wrote it.
 	var inv devices.Inventory
-	rig.Check(t, json.Unmarshal([]byte(host.Accelgate(t, "refresh", "--unless-built-since", "0").Must(t)), &inv))
+	testrig.Check(t, json.Unmarshal([]byte(host.Accelgate(t, "refresh", "--unless-built-since", "0").Must(t)), &inv))
 	return cfg, inv.Examine()
 }
 
 // byPeer is NVIDIA's runtime in CDI mode, asked for GPU 1. Its spec has the host's nodes
 // and driver files, and the link and ldconfig hooks that its own generator adds for them.
-func byPeer(t *testing.T, host *rig.Host, rootfs string) starter {
+func byPeer(t *testing.T, host *testrig.Host, rootfs string) starter {
 	_, inv := loadConfig(t, host)
 	nodesOf := func(nodes []devices.Node) (edits []*cdispec.DeviceNode) {
 		for _, node := range nodes {
@@ -51,13 +51,13 @@ func byPeer(t *testing.T, host *rig.Host, rootfs string) starter {
 		spec.ContainerEdits.DeviceNodes = nodesOf(driver.Nodes)
 	}
 	text, err := json.Marshal(spec)
-	rig.Check(t, err)
-	dir := rig.Dir(t)
-	rig.WriteFile(t, dir+"/cdi/nvidia.json", string(text), 0o644)
-	rig.WriteFile(t, dir+"/nvidia-container-runtime/config.toml", fmt.Sprintf(
+	testrig.Check(t, err)
+	dir := testrig.Dir(t)
+	testrig.WriteFile(t, dir+"/cdi/nvidia.json", string(text), 0o644)
+	testrig.WriteFile(t, dir+"/nvidia-container-runtime/config.toml", fmt.Sprintf(
 		"[nvidia-container-runtime]\nmode = 'cdi'\nruntimes = [%q]\n[nvidia-container-runtime.modes.cdi]\nspec-dirs = [%q]\n",
 		host.Runtime, dir+"/cdi"), 0o644)
-	s := newStarter(t, rig.Tool(t, "nvidia-container-runtime"), rootfs, "XDG_CONFIG_HOME="+dir)
+	s := newStarter(t, testrig.Tool(t, "nvidia-container-runtime"), rootfs, "XDG_CONFIG_HOME="+dir)
 	s.bundle.Setenv("NVIDIA_VISIBLE_DEVICES=1")
 	return s
 }
@@ -78,15 +78,15 @@ func peerDriverEdits(t *testing.T, driver devices.Driver) (edits cdispec.Contain
 		t.Fatalf("the driver has %d files, want %d", len(edits.Mounts), driverFiles)
 	}
 	for _, args := range []string{"create-symlinks --link libcuda.so.1::" + machine.LibraryDir + "/libcuda.so", "update-ldcache --folder " + machine.LibraryDir} {
-		edits.Hooks = append(edits.Hooks, &cdispec.Hook{HookName: "createContainer", Path: rig.Tool(t, "nvidia-cdi-hook"), Args: strings.Fields("nvidia-cdi-hook " + args)})
+		edits.Hooks = append(edits.Hooks, &cdispec.Hook{HookName: "createContainer", Path: testrig.Tool(t, "nvidia-cdi-hook"), Args: strings.Fields("nvidia-cdi-hook " + args)})
 	}
 	return edits
 }
 
 // driverHost has eight GPUs, and adds to the stand-in driver until it has driverFiles files.
-func driverHost(t *testing.T) *rig.Host {
+func driverHost(t *testing.T) *testrig.Host {
 	const version = "550.54.15"
-	host, m := ownHost(t, 0), machine.At(t, rig.Dir(t))
+	host, m := ownHost(t, 0), machine.At(t, testrig.Dir(t))
 	m.InstallNVIDIA(version, "12.4")
 	m.AddGPUs(8)
 	for name := range strings.FieldsSeq(`cudadebugger EGL_nvidia GLESv2_nvidia GLESv1_CM_nvidia nvoptix -cfg -nscq -gpucomp
@@ -104,11 +104,11 @@ func driverHost(t *testing.T) *rig.Host {
 
 func TestWithDriverFiles(t *testing.T) {
 	bench(t, func(t *testing.T) {
-		host, cache := driverHost(t), rig.ReadFile(t, "/etc/ld.so.cache")
+		host, cache := driverHost(t), testrig.ReadFile(t, "/etc/ld.so.cache")
 		variables := []string{"NVIDIA_VISIBLE_DEVICES=1", "NVIDIA_DRIVER_CAPABILITIES=all"}
 		starters := []starter{
-			bare(t, rig.Busybox(t)), byWrapper(t, host, rig.Busybox(t), variables...),
-			byHook(t, host, rig.Busybox(t), variables...), byPeer(t, host, rig.Busybox(t)),
+			bare(t, testrig.Busybox(t)), byWrapper(t, host, testrig.Busybox(t), variables...),
+			byHook(t, host, testrig.Busybox(t), variables...), byPeer(t, host, testrig.Busybox(t)),
 		}
 		var all []*contender
 		for i, name := range []string{"runc", "accelgate-runtime", "accelgate-hook", "NVIDIA's runtime"} {
@@ -118,15 +118,15 @@ func TestWithDriverFiles(t *testing.T) {
 			c.prepare = func() {
 				s.bundle.Save(t)
 				for _, dir := range []string{"/etc", "/usr", "/lib"} {
-					rig.Check(t, os.RemoveAll(rootfs+dir))
+					testrig.Check(t, os.RemoveAll(rootfs+dir))
 				}
-				rig.Check(t, os.MkdirAll(rootfs+"/etc/ld.so.conf.d", 0o755))
-				rig.WriteFile(t, rootfs+"/etc/ld.so.conf", "include /etc/ld.so.conf.d/*.conf\n", 0o644)
-				rig.WriteFile(t, rootfs+"/etc/ld.so.cache", cache, 0o644)
+				testrig.Check(t, os.MkdirAll(rootfs+"/etc/ld.so.conf.d", 0o755))
+				testrig.WriteFile(t, rootfs+"/etc/ld.so.conf", "include /etc/ld.so.conf.d/*.conf\n", 0o644)
+				testrig.WriteFile(t, rootfs+"/etc/ld.so.cache", cache, 0o644)
 			}
 			if all = append(all, c); i > 0 {
 				c.prepare()
-				rig.CheckVerdicts(t, s.inside(t, "sh", "-c",
+				testrig.CheckVerdicts(t, s.inside(t, "sh", "-c",
 					`probe /dev/nvidia0 /dev/nvidia1; test -s "$(strings /etc/ld.so.cache | grep '^/.*/libcuda.so.1$')" && echo 'libcuda: listed'`),
 					map[string]string{"/dev/nvidia0": "absent", "/dev/nvidia1": "open", "libcuda": "listed"})
 			}

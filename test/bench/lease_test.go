@@ -8,17 +8,17 @@ import (
 	"sync"
 	"testing"
 
-	"accelgate/internal/lease"
-	"accelgate/internal/rig"
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/testrig"
 )
 
 // holdLeases has that many live processes share the first few GPUs.
-func holdLeases(t *testing.T, host *rig.Host, leases, gpus int) {
+func holdLeases(t *testing.T, host *testrig.Host, leases, gpus int) {
 	cfg, inv := loadConfig(t, host)
 	for i := range leases {
-		holder := rig.Start(t, exec.Command(rig.Tool(t, "busybox"), "sleep", "3600"))
+		holder := testrig.Start(t, exec.Command(testrig.Tool(t, "busybox"), "sleep", "3600"))
 		name := fmt.Sprintf("%064d", i)
-		rig.Check(t, lease.Record(cfg, lease.Holder{
+		testrig.Check(t, lease.Record(cfg, lease.Holder{
 			Key: "/run/containerd/io.containerd.runtime.v2.task/moby/" + name + " " + name, Container: name, Command: "python train.py", Pid: holder.Pid(),
 		}, inv.Devices[i%gpus:][:1]))
 	}
@@ -29,7 +29,7 @@ func holdLeases(t *testing.T, host *rig.Host, leases, gpus int) {
 
 func TestLeases(t *testing.T) {
 	bench(t, func(t *testing.T) {
-		idle, busy, rootfs := ownHost(t, 8), ownHost(t, 8), rig.Busybox(t)
+		idle, busy, rootfs := ownHost(t, 8), ownHost(t, 8), testrig.Busybox(t)
 		holdLeases(t, busy, 500, 4)
 		all := []*contender{
 			byWrapper(t, idle, rootfs, "ACCELGATE_DEVICES=gpu=7").timed(t, "gpu=7, shared"),
@@ -45,9 +45,9 @@ func TestLeases(t *testing.T) {
 
 func TestCrowd(t *testing.T) {
 	bench(t, func(t *testing.T) {
-		small, large, rootfs := ownHost(t, 8), ownHost(t, 64), rig.Busybox(t)
+		small, large, rootfs := ownHost(t, 8), ownHost(t, 64), testrig.Busybox(t)
 		holdLeases(t, large, 500, 64)
-		crowd := func(name string, host *rig.Host) *contender {
+		crowd := func(name string, host *testrig.Host) *contender {
 			starters := make([]starter, 50)
 			for i := range starters {
 				starters[i] = byWrapper(t, host, rootfs, fmt.Sprint("ACCELGATE_DEVICES=gpu=", i%len(host.Devices)))

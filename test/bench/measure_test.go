@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 var rounds = flag.Int("rounds", 200, "rounds of each comparison; the slow ones take a share of it")
@@ -74,18 +74,18 @@ func goal(what string, measured, most float64) {
 	fmt.Printf("goal %s: %s is %.2f, at most %g\n", verdict, what, measured, most)
 }
 
-// must runs a command with less around it than rig.Run has.
+// must runs a command with less around it than testrig.Run has.
 func must(t *testing.T, log *os.File, command *exec.Cmd) {
 	command.Stderr = log
 	if err := command.Run(); err != nil {
-		t.Errorf("%s: %v\n%s", command, err, rig.ReadFile(t, log.Name()))
+		t.Errorf("%s: %v\n%s", command, err, testrig.ReadFile(t, log.Name()))
 	}
 }
 
 func newLog(t *testing.T) *os.File {
-	log, err := os.OpenFile(rig.Dir(t)+"/log", os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
-	rig.Check(t, err)
-	t.Cleanup(func() { rig.Check(t, log.Close()) })
+	log, err := os.OpenFile(testrig.Dir(t)+"/log", os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	testrig.Check(t, err)
+	t.Cleanup(func() { testrig.Check(t, log.Close()) })
 	return log
 }
 
@@ -93,8 +93,8 @@ func newLog(t *testing.T) *os.File {
 func bench(t *testing.T, body func(t *testing.T)) {
 	passthrough(t)
 	empty(t)
-	rig.Isolated(t, rig.CurrentMode(), body)
+	testrig.Isolated(t, testrig.CurrentMode(), body)
 }
 
-func passthrough(t *testing.T) string { return rig.Static(t, "./test/bench/testdata/passthrough") }
-func empty(t *testing.T) string       { return rig.Static(t, "./test/bench/testdata/empty") }
+func passthrough(t *testing.T) string { return testrig.Static(t, "./testdata/programs/passthrough") }
+func empty(t *testing.T) string       { return testrig.Static(t, "./testdata/programs/empty") }

@@ -10,44 +10,44 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 // starter is a runtime, as an engine would call it, and a container for it.
 type starter struct {
-	rig.Runtime
+	testrig.Runtime
 	env    []string
-	bundle *rig.Bundle
+	bundle *testrig.Bundle
 	log    *os.File
 }
 
 // ownHost has a config file of its own, so that one run can compare several.
-func ownHost(t *testing.T, gpus int) *rig.Host {
-	host := rig.NewHost(t, gpus, 0)
-	host.Config, host.StateDir = rig.Dir(t)+"/config.toml", "/run/"+strings.ReplaceAll(host.StateDir, "/", "-")
+func ownHost(t *testing.T, gpus int) *testrig.Host {
+	host := testrig.NewHost(t, gpus, 0)
+	host.Config, host.StateDir = testrig.Dir(t)+"/config.toml", "/run/"+strings.ReplaceAll(host.StateDir, "/", "-")
 	host.Save(t)
 	return host
 }
 
 func newStarter(t *testing.T, program, rootfs string, env ...string) starter {
 	root, err := os.MkdirTemp("/run", "runtime")
-	rig.Check(t, err)
-	bundle := rig.NewBundle(t, rootfs, "true")
+	testrig.Check(t, err)
+	bundle := testrig.NewBundle(t, rootfs, "true")
 	bundle.Dir, err = os.MkdirTemp("/run", "bundle") // where engines keep it
-	rig.Check(t, err)
-	return starter{rig.Runtime{Path: program, Root: root}, append(os.Environ(), env...), bundle, newLog(t)}
+	testrig.Check(t, err)
+	return starter{testrig.Runtime{Path: program, Root: root}, append(os.Environ(), env...), bundle, newLog(t)}
 }
 
-func bare(t *testing.T, rootfs string) starter { return newStarter(t, rig.Tool(t, "runc"), rootfs) }
+func bare(t *testing.T, rootfs string) starter { return newStarter(t, testrig.Tool(t, "runc"), rootfs) }
 
-func byWrapper(t *testing.T, host *rig.Host, rootfs string, variables ...string) starter {
-	s := newStarter(t, rig.Program(t, "accelgate-runtime"), rootfs, "ACCELGATE_CONFIG="+host.Config)
+func byWrapper(t *testing.T, host *testrig.Host, rootfs string, variables ...string) starter {
+	s := newStarter(t, testrig.Program(t, "accelgate-runtime"), rootfs, "ACCELGATE_CONFIG="+host.Config)
 	s.bundle.Setenv(variables...)
 	return s
 }
 
 // byHook has prestart alone, as Docker's --gpus has.
-func byHook(t *testing.T, host *rig.Host, rootfs string, variables ...string) starter {
+func byHook(t *testing.T, host *testrig.Host, rootfs string, variables ...string) starter {
 	s := bare(t, rootfs)
 	s.bundle.Setenv(variables...)
 	s.bundle.AddHook(t, host)
@@ -86,15 +86,15 @@ func (s starter) inside(t *testing.T, command ...string) string {
 	defer func(args []string) { process.Args = args }(process.Args)
 	process.Args = []string{"sleep", "600"}
 	s.bundle.Save(t)
-	rig.Finish(t, s.create()).Must(t)
+	testrig.Finish(t, s.create()).Must(t)
 	defer must(t, s.log, s.command("delete", "--force", s.bundle.ID))
 	must(t, s.log, s.command("start", s.bundle.ID))
-	return rig.Finish(t, s.command(append([]string{"exec", s.bundle.ID}, command...)...)).Must(t)
+	return testrig.Finish(t, s.command(append([]string{"exec", s.bundle.ID}, command...)...)).Must(t)
 }
 
 func TestDevicesOnly(t *testing.T) {
 	bench(t, func(t *testing.T) {
-		host, rootfs := ownHost(t, 8), rig.Busybox(t)
+		host, rootfs := ownHost(t, 8), testrig.Busybox(t)
 		const request = "ACCELGATE_DEVICES=gpu=1"
 		wrapper, hook := byWrapper(t, host, rootfs, request), byHook(t, host, rootfs, request)
 		peer := byPeer(t, host, rootfs)
@@ -116,7 +116,7 @@ func TestDevicesOnly(t *testing.T) {
 // The real runtime is replaced by an empty program here: its noise is larger than what is measured.
 func TestNothingAsked(t *testing.T) {
 	bench(t, func(t *testing.T) {
-		host, rootfs := ownHost(t, 8), rig.Busybox(t)
+		host, rootfs := ownHost(t, 8), testrig.Busybox(t)
 		host.Runtime = empty(t)
 		host.Save(t)
 		// A ledger exists, as on any host in use.
@@ -133,13 +133,13 @@ func TestNothingAsked(t *testing.T) {
 
 func TestMemory(t *testing.T) {
 	bench(t, func(t *testing.T) {
-		host, rootfs, report := ownHost(t, 8), rig.Busybox(t), rig.Dir(t)+"/peak"
+		host, rootfs, report := ownHost(t, 8), testrig.Busybox(t), testrig.Dir(t)+"/peak"
 		host.Accelgate(t, "refresh").Must(t)
 		// Through a small parent: a child's peak starts from that of whatever forked it.
-		measured := []string{rig.Tool(t, "time"), "-f", "%M", "-o", report}
+		measured := []string{testrig.Tool(t, "time"), "-f", "%M", "-o", report}
 		check := func(program string) {
-			kibibytes, err := strconv.ParseFloat(strings.TrimSpace(rig.ReadFile(t, report)), 64)
-			rig.Check(t, err)
+			kibibytes, err := strconv.ParseFloat(strings.TrimSpace(testrig.ReadFile(t, report)), 64)
+			testrig.Check(t, err)
 			goal(fmt.Sprintf("%s's peak resident memory, in MiB,", program), kibibytes/1024, 10)
 		}
 
@@ -156,7 +156,7 @@ func TestMemory(t *testing.T) {
 		wrapper.bundle.Save(t)
 		create := wrapper.create()
 		create.Path, create.Args = measured[0], append(measured, create.Args...)
-		rig.Finish(t, create).Must(t)
+		testrig.Finish(t, create).Must(t)
 		check("accelgate-runtime")
 	})
 }

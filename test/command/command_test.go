@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 type node struct {
@@ -24,11 +24,11 @@ type device struct {
 }
 
 func TestListShowsAMissingNodeAndKeepsItsIndex(t *testing.T) {
-	host := rig.NewHost(t, 2, 1)
+	host := testrig.NewHost(t, 2, 1)
 	host.Accelgate(t, "refresh").Must(t)
-	rig.Check(t, os.Remove(host.Devices[0].Path))
+	testrig.Check(t, os.Remove(host.Devices[0].Path))
 	var list struct{ Devices []device }
-	rig.Check(t, json.Unmarshal([]byte(host.Accelgate(t, "list", "--json").Must(t)), &list))
+	testrig.Check(t, json.Unmarshal([]byte(host.Accelgate(t, "list", "--json").Must(t)), &list))
 	if len(list.Devices) != 3 {
 		t.Fatalf("%+v", list)
 	}
@@ -41,14 +41,14 @@ func TestListShowsAMissingNodeAndKeepsItsIndex(t *testing.T) {
 }
 
 func TestPlanTakesNothing(t *testing.T) {
-	host := rig.NewHost(t, 2, 1)
+	host := testrig.NewHost(t, 2, 1)
 	for _, args := range [][]string{{"plan", "--json", "gpu:1,fpga=0"}, {"plan", "gpu:1,fpga=0", "--json"}} {
 		var plan struct {
 			Devices []device
 			Rules   []string
 			Mounts  []struct{}
 		}
-		rig.Check(t, json.Unmarshal([]byte(host.Accelgate(t, args...).Must(t)), &plan))
+		testrig.Check(t, json.Unmarshal([]byte(host.Accelgate(t, args...).Must(t)), &plan))
 		want := []string{"c " + host.Devices[0].Number() + " rw", "c " + host.Devices[2].Number() + " rw"}
 		if len(plan.Devices) != 2 || !slices.Equal(plan.Rules, want) || plan.Mounts == nil {
 			t.Errorf("%+v", plan)
@@ -58,19 +58,19 @@ func TestPlanTakesNothing(t *testing.T) {
 }
 
 func TestAnyUserMayLook(t *testing.T) {
-	host := rig.NewHost(t, 1, 0)
+	host := testrig.NewHost(t, 1, 0)
 	for _, args := range [][]string{{"list"}, {"plan", "gpu=0"}} {
 		command := host.Command(t, args...)
 		command.Dir, command.SysProcAttr = "/", &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 		command.Env = append(command.Env, "HOME=/nonexistent", "XDG_RUNTIME_DIR=", "XDG_CACHE_HOME=")
-		if output := rig.Finish(t, command).Must(t); !strings.Contains(output, "/dev/gpu0") {
+		if output := testrig.Finish(t, command).Must(t); !strings.Contains(output, "/dev/gpu0") {
 			t.Error(output)
 		}
 	}
 }
 
 func TestExitCodes(t *testing.T) {
-	host := rig.NewHost(t, 1, 0)
+	host := testrig.NewHost(t, 1, 0)
 	for line, want := range map[string]int{
 		"--version": 0, "--help": 0, "list --help": 0, "help list": 0, "plan none": 0,
 		"plan gpu=1": 1, "plan gpu:0": 1, "list --config /no/such.toml": 1, "--config /no/such.toml list": 1,
@@ -84,7 +84,7 @@ func TestExitCodes(t *testing.T) {
 }
 
 func TestEveryCommandsHelpHasAnExample(t *testing.T) {
-	host := rig.NewHost(t, 0, 0)
+	host := testrig.NewHost(t, 0, 0)
 	for _, name := range strings.Fields("list plan run status drain resume refresh doctor config cdi setup") {
 		if help := host.Accelgate(t, name, "--help").Must(t); !strings.Contains(help, "Example") {
 			t.Error(help)
@@ -93,7 +93,7 @@ func TestEveryCommandsHelpHasAnExample(t *testing.T) {
 }
 
 func TestADevicesTextStaysText(t *testing.T) {
-	host := rig.NewHost(t, 0, 0)
+	host := testrig.NewHost(t, 0, 0)
 	host.Tables = "[[device]]\nkind = \"gpu\"\nindex = 0\nmodel = \"a\\u001b[2J\\nb\"\nnodes = [\"/dev/null\"]"
 	host.Save(t)
 	if table := host.Accelgate(t, "list").Must(t); !strings.Contains(table, `a\x1b[2J b`) {

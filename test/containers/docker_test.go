@@ -9,16 +9,16 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 func with(command []string, flags ...string) []string { return slices.Concat(flags, command) }
 
 func TestDocker(t *testing.T) {
-	rig.EachMode(t, func(t *testing.T) {
-		host, docker := rig.NewHost(t, 3, 2), rig.StartWiredDocker(t)
-		docker.Import(t, "busybox", rig.Busybox(t))
-		run := func(t *testing.T, request string, flags ...string) rig.Result {
+	testrig.EachMode(t, func(t *testing.T) {
+		host, docker := testrig.NewHost(t, 3, 2), testrig.StartWiredDocker(t)
+		docker.Import(t, "busybox", testrig.Busybox(t))
+		run := func(t *testing.T, request string, flags ...string) testrig.Result {
 			return docker.Run(t, slices.Concat(flags, with(host.Probe(), "--runtime", "accelgate", "-e", "ACCELGATE_DEVICES="+request, "busybox"))...)
 		}
 		t.Run("run", func(t *testing.T) {
@@ -51,10 +51,10 @@ func TestDocker(t *testing.T) {
 }
 
 func TestDockerGPUs(t *testing.T) {
-	for _, mode := range []rig.Mode{rig.V1, rig.V2} {
+	for _, mode := range []testrig.Mode{testrig.V1, testrig.V2} {
 		t.Run(string(mode), func(t *testing.T) {
-			rig.Isolated(t, mode, func(t *testing.T) {
-				host, docker := newNVIDIAHost(t, 3), rig.StartWiredDocker(t)
+			testrig.Isolated(t, mode, func(t *testing.T) {
+				host, docker := newNVIDIAHost(t, 3), testrig.StartWiredDocker(t)
 				docker.Import(t, "cuda", debianImage(t), "ENV NVIDIA_VISIBLE_DEVICES=all", "ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64")
 				for flags, minors := range map[string][]int{
 					`--gpus all`:                          {0, 1, 2},
@@ -84,9 +84,9 @@ func TestDockerGPUs(t *testing.T) {
 // compose runs a service of the image "cuda" that reserves GPU 2.
 func compose(t *testing.T, command []string) string {
 	encoded, err := json.Marshal(command)
-	rig.Check(t, err)
-	file := rig.Dir(t) + "/compose.yaml"
-	rig.WriteFile(t, file, fmt.Sprintf(`services:
+	testrig.Check(t, err)
+	file := testrig.Dir(t) + "/compose.yaml"
+	testrig.WriteFile(t, file, fmt.Sprintf(`services:
   job:
     image: cuda
     network_mode: none
@@ -97,20 +97,20 @@ func compose(t *testing.T, command []string) string {
           devices:
             - {driver: nvidia, device_ids: ["2"], capabilities: [gpu]}
 `, encoded), 0o644)
-	client := exec.Command(rig.Tool(t, "docker-compose"), "--host", rig.DockerHost, "--file", file, "run", "--rm", "-T", "job")
-	client.Env = append(os.Environ(), "PYTHONPATH="+rig.Cache+"/debian/usr/lib/python3/dist-packages")
-	return rig.Finish(t, client).Must(t)
+	client := exec.Command(testrig.Tool(t, "docker-compose"), "--host", testrig.DockerHost, "--file", file, "run", "--rm", "-T", "job")
+	client.Env = append(os.Environ(), "PYTHONPATH="+testrig.Cache+"/debian/usr/lib/python3/dist-packages")
+	return testrig.Finish(t, client).Must(t)
 }
 
 func TestDockerWithRemappedUsers(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		newNVIDIAHost(t, 2)
 		addAccount(t)
-		docker := rig.StartWiredDocker(t, "--userns-remap", account)
+		docker := testrig.StartWiredDocker(t, "--userns-remap", account)
 		docker.Import(t, "cuda", debianImage(t))
 		for _, flags := range []string{"--gpus device=1", "--runtime accelgate -e ACCELGATE_DEVICES=gpu=1"} {
 			command := shell("probe /dev/nvidia0 /dev/nvidia1 /dev/nvidiactl; load libcuda.so.1")
-			rig.CheckVerdicts(t, docker.Run(t, with(command, strings.Fields(flags+" cuda")...)...).Must(t), map[string]string{
+			testrig.CheckVerdicts(t, docker.Run(t, with(command, strings.Fields(flags+" cuda")...)...).Must(t), map[string]string{
 				"/dev/nvidia0": "absent", "/dev/nvidia1": "open", "/dev/nvidiactl": "open", "libcuda.so.1": driverVersion,
 			})
 		}

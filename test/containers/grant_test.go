@@ -10,18 +10,18 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 // eachRuntime runs body by both ways in, on each runtime that runs under the current cgroup mode.
-func eachRuntime(t *testing.T, host *rig.Host, body func(t *testing.T, way rig.Way)) {
+func eachRuntime(t *testing.T, host *testrig.Host, body func(t *testing.T, way testrig.Way)) {
 	runtimes := []string{"runc", "runc-current"}
 	// crun refuses a hybrid host, and on v2 must raise the locked-memory limit; test/vm has that case.
-	if rig.CurrentMode() == rig.V1 {
+	if testrig.CurrentMode() == testrig.V1 {
 		runtimes = append(runtimes, "crun")
 	}
 	for _, runtime := range runtimes {
-		host.Runtime = rig.Tool(t, runtime)
+		host.Runtime = testrig.Tool(t, runtime)
 		host.Save(t)
 		t.Run("hook-"+runtime, func(t *testing.T) { body(t, host.ByHook(t, runtime)) })
 		t.Run("wrapper-"+runtime, func(t *testing.T) { body(t, host.ByWrapper(t)) })
@@ -31,28 +31,28 @@ func eachRuntime(t *testing.T, host *rig.Host, body func(t *testing.T, way rig.W
 func idle() []string { return []string{"sleep", "3600"} }
 
 // addToSpec grants a device as an engine's --device does.
-func addToSpec(bundle *rig.Bundle, device rig.StandIn) {
+func addToSpec(bundle *testrig.Bundle, device testrig.StandIn) {
 	major, minor, linux := int64(device.Major), int64(device.Minor), bundle.Spec.Linux
 	linux.Devices = append(linux.Devices, specs.LinuxDevice{Path: device.Inside(), Type: "c", Major: major, Minor: minor})
 	linux.Resources.Devices = append(linux.Resources.Devices,
 		specs.LinuxDeviceCgroup{Allow: true, Type: "c", Major: &major, Minor: &minor, Access: "rwm"})
 }
 
-func enterUserNamespace(bundle *rig.Bundle) {
+func enterUserNamespace(bundle *testrig.Bundle) {
 	linux, mapping := bundle.Spec.Linux, []specs.LinuxIDMapping{{HostID: 200000, Size: 65536}}
 	linux.Namespaces = append(linux.Namespaces, specs.LinuxNamespace{Type: specs.UserNamespace})
 	linux.UIDMappings, linux.GIDMappings = mapping, mapping
 }
 
-func becomeUser(bundle *rig.Bundle) {
+func becomeUser(bundle *testrig.Bundle) {
 	bundle.Spec.Process.User = specs.User{UID: 1000, GID: 1000}
 	bundle.Spec.Process.Capabilities = &specs.LinuxCapabilities{}
 }
 
 func TestGrant(t *testing.T) {
-	rig.EachMode(t, func(t *testing.T) {
-		host, rootfs := rig.NewHost(t, 3, 2), rig.Busybox(t)
-		eachRuntime(t, host, func(t *testing.T, way rig.Way) {
+	testrig.EachMode(t, func(t *testing.T) {
+		host, rootfs := testrig.NewHost(t, 3, 2), testrig.Busybox(t)
+		eachRuntime(t, host, func(t *testing.T, way testrig.Way) {
 			bundle := way.Bundle(t, rootfs, "gpu=1,fpga=0", host.Probe()...)
 			host.CheckProbe(t, way.Run(t, bundle).Must(t), "gpu1", "fpga0")
 
@@ -68,23 +68,23 @@ func TestGrant(t *testing.T) {
 }
 
 func TestHookAsCreateRuntime(t *testing.T) {
-	rig.EachMode(t, func(t *testing.T) {
-		host, rootfs := rig.NewHost(t, 2, 0), rig.Busybox(t)
+	testrig.EachMode(t, func(t *testing.T) {
+		host, rootfs := testrig.NewHost(t, 2, 0), testrig.Busybox(t)
 		for _, runtime := range []string{"runc", "runc-current"} {
-			bundle := rig.NewBundle(t, rootfs, host.Probe()...)
+			bundle := testrig.NewBundle(t, rootfs, host.Probe()...)
 			bundle.Setenv("ACCELGATE_DEVICES=gpu=1")
 			bundle.Spec.Hooks = &specs.Hooks{CreateRuntime: []specs.Hook{
-				{Path: rig.Program(t, "accelgate-hook"), Args: []string{"accelgate-hook", "prestart"}},
+				{Path: testrig.Program(t, "accelgate-hook"), Args: []string{"accelgate-hook", "prestart"}},
 			}}
-			host.CheckProbe(t, rig.NewRuntime(t, runtime).Run(t, bundle).Must(t), "gpu1")
+			host.CheckProbe(t, testrig.NewRuntime(t, runtime).Run(t, bundle).Must(t), "gpu1")
 		}
 	})
 }
 
 func TestRuntimesOwnGrantsAreKept(t *testing.T) {
-	rig.EachMode(t, func(t *testing.T) {
-		host, rootfs := rig.NewHost(t, 3, 0), rig.Busybox(t)
-		eachRuntime(t, host, func(t *testing.T, way rig.Way) {
+	testrig.EachMode(t, func(t *testing.T) {
+		host, rootfs := testrig.NewHost(t, 3, 0), testrig.Busybox(t)
+		eachRuntime(t, host, func(t *testing.T, way testrig.Way) {
 			bundle := way.Bundle(t, rootfs, "gpu=1", append(host.Probe(), "/dev/null", "/dev/urandom", "/dev/ptmx")...)
 			addToSpec(bundle, host.Devices[2])
 			output := way.Run(t, bundle).Must(t)
@@ -95,9 +95,9 @@ func TestRuntimesOwnGrantsAreKept(t *testing.T) {
 
 // libnvidia-container#125
 func TestNodeAlreadyInSpec(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		host, rootfs := rig.NewHost(t, 2, 0), rig.Busybox(t)
-		host.EachWay(t, func(t *testing.T, way rig.Way) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host, rootfs := testrig.NewHost(t, 2, 0), testrig.Busybox(t)
+		host.EachWay(t, func(t *testing.T, way testrig.Way) {
 			bundle := way.Bundle(t, rootfs, "gpu=1", host.Probe()...)
 			addToSpec(bundle, host.Devices[1])
 			host.CheckProbe(t, way.Run(t, bundle).Must(t), "gpu1")
@@ -110,21 +110,21 @@ func TestNodeAlreadyInSpec(t *testing.T) {
 
 // ROCm/ROCm-docker#90: the host's nodes belong to a group that no image has.
 func TestConfinedContainers(t *testing.T) {
-	readOnly := func(bundle *rig.Bundle) { bundle.Spec.Root.Readonly = true }
-	confinements := map[string][]func(*rig.Bundle){
+	readOnly := func(bundle *testrig.Bundle) { bundle.Spec.Root.Readonly = true }
+	confinements := map[string][]func(*testrig.Bundle){
 		"read-only": {readOnly},
 		"user":      {becomeUser},
 		"userns":    {enterUserNamespace},
 		"all":       {readOnly, becomeUser, enterUserNamespace},
 	}
-	rig.EachMode(t, func(t *testing.T) {
-		host, rootfs := rig.NewHost(t, 2, 0), rig.Busybox(t)
+	testrig.EachMode(t, func(t *testing.T) {
+		host, rootfs := testrig.NewHost(t, 2, 0), testrig.Busybox(t)
 		granted, other := host.Devices[0], host.Devices[1]
-		rig.Check(t, os.Chown(granted.Path, 0, 4711))
-		rig.Check(t, os.Chmod(granted.Path, 0o660))
-		rig.Check(t, os.Mkdir(rootfs+"/host", 0o755))
+		testrig.Check(t, os.Chown(granted.Path, 0, 4711))
+		testrig.Check(t, os.Chmod(granted.Path, 0o660))
+		testrig.Check(t, os.Mkdir(rootfs+"/host", 0o755))
 		before := listing(t, host.NodeDir)
-		eachRuntime(t, host, func(t *testing.T, way rig.Way) {
+		eachRuntime(t, host, func(t *testing.T, way testrig.Way) {
 			for name, steps := range confinements {
 				t.Run(name, func(t *testing.T) {
 					// These cannot make a node, so the other one is put in sight.
@@ -133,7 +133,7 @@ func TestConfinedContainers(t *testing.T) {
 					for _, step := range steps {
 						step(bundle)
 					}
-					rig.CheckVerdicts(t, way.Run(t, bundle).Must(t),
+					testrig.CheckVerdicts(t, way.Run(t, bundle).Must(t),
 						map[string]string{granted.Inside(): "open", other.Inside(): "absent", "/host/gpu1": "refused"})
 				})
 			}
@@ -143,12 +143,12 @@ func TestConfinedContainers(t *testing.T) {
 }
 
 func TestNeighboursGainNothing(t *testing.T) {
-	rig.EachMode(t, func(t *testing.T) {
-		host, rootfs := rig.NewHost(t, 3, 0), rig.Busybox(t)
-		host.EachWay(t, func(t *testing.T, way rig.Way) {
-			pod := rig.Cgroup(t)
+	testrig.EachMode(t, func(t *testing.T) {
+		host, rootfs := testrig.NewHost(t, 3, 0), testrig.Busybox(t)
+		host.EachWay(t, func(t *testing.T, way testrig.Way) {
+			pod := testrig.Cgroup(t)
 			grants := [][]string{nil, {"gpu0"}, {"gpu1"}}
-			var bundles []*rig.Bundle
+			var bundles []*testrig.Bundle
 			for _, request := range []string{"", "gpu=0", "gpu=1"} {
 				bundle := way.Bundle(t, rootfs, request, idle()...)
 				bundle.Spec.Linux.CgroupsPath = pod + "/" + bundle.ID
@@ -164,8 +164,8 @@ func TestNeighboursGainNothing(t *testing.T) {
 }
 
 func TestHookLeavesAnotherContainersCgroupAlone(t *testing.T) {
-	rig.EachMode(t, func(t *testing.T) {
-		host, rootfs := rig.NewHost(t, 1, 0), rig.Busybox(t)
+	testrig.EachMode(t, func(t *testing.T) {
+		host, rootfs := testrig.NewHost(t, 1, 0), testrig.Busybox(t)
 		way := host.ByHook(t, "runc")
 		other := way.Bundle(t, rootfs, "", idle()...)
 		way.Start(t, other).Must(t)
@@ -180,20 +180,20 @@ func TestHookLeavesAnotherContainersCgroupAlone(t *testing.T) {
 }
 
 func TestTwoWaysInGrantOnce(t *testing.T) {
-	rig.EachMode(t, func(t *testing.T) {
-		host := rig.NewHost(t, 2, 0)
+	testrig.EachMode(t, func(t *testing.T) {
+		host := testrig.NewHost(t, 2, 0)
 		way := host.ByWrapper(t)
-		bundle := way.Bundle(t, rig.Busybox(t), "gpu:1", host.Probe()...)
+		bundle := way.Bundle(t, testrig.Busybox(t), "gpu:1", host.Probe()...)
 		bundle.AddHook(t, host)
 		host.CheckProbe(t, way.Run(t, bundle).Must(t), "gpu0")
 	})
 }
 
 func TestTheHookAddsToACDIName(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		host := rig.NewHost(t, 2, 2)
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host := testrig.NewHost(t, 2, 2)
 		way := host.ByHook(t, "runc")
-		bundle := way.Bundle(t, rig.Busybox(t), "fpga:1", host.Probe()...)
+		bundle := way.Bundle(t, testrig.Busybox(t), "fpga:1", host.Probe()...)
 		addToSpec(bundle, host.Devices[1])
 		hook := bundle.Spec.Hooks.Poststop[0]
 		stage := func(words ...string) specs.Hook {
@@ -206,8 +206,8 @@ func TestTheHookAddsToACDIName(t *testing.T) {
 }
 
 // atOnce runs the containers side by side.
-func atOnce(t *testing.T, way rig.Way, bundles []*rig.Bundle) []rig.Result {
-	results := make([]rig.Result, len(bundles))
+func atOnce(t *testing.T, way testrig.Way, bundles []*testrig.Bundle) []testrig.Result {
+	results := make([]testrig.Result, len(bundles))
 	var running sync.WaitGroup
 	for i, bundle := range bundles {
 		running.Go(func() { results[i] = way.Run(t, bundle) })
@@ -217,13 +217,13 @@ func atOnce(t *testing.T, way rig.Way, bundles []*rig.Bundle) []rig.Result {
 }
 
 func TestFiftyAtOnce(t *testing.T) {
-	for _, mode := range []rig.Mode{rig.V1, rig.V2} {
+	for _, mode := range []testrig.Mode{testrig.V1, testrig.V2} {
 		t.Run(string(mode), func(t *testing.T) {
-			rig.Isolated(t, mode, func(t *testing.T) {
-				host, rootfs := rig.NewHost(t, 10, 5), rig.Busybox(t)
-				host.EachWay(t, func(t *testing.T, way rig.Way) {
-					rig.Check(t, os.RemoveAll(host.StateDir)) // they race to build the cache too
-					var bundles []*rig.Bundle
+			testrig.Isolated(t, mode, func(t *testing.T) {
+				host, rootfs := testrig.NewHost(t, 10, 5), testrig.Busybox(t)
+				host.EachWay(t, func(t *testing.T, way testrig.Way) {
+					testrig.Check(t, os.RemoveAll(host.StateDir)) // they race to build the cache too
+					var bundles []*testrig.Bundle
 					for i := range 50 {
 						bundles = append(bundles, way.Bundle(t, rootfs, fmt.Sprintf("gpu=%d,fpga=%d", i/5, i%5), host.Probe()...))
 					}
@@ -238,37 +238,37 @@ func TestFiftyAtOnce(t *testing.T) {
 }
 
 func TestDeviceNumbersAreReadAtStart(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		host, rootfs := rig.NewHost(t, 1, 0), rig.Busybox(t)
-		host.EachWay(t, func(t *testing.T, way rig.Way) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host, rootfs := testrig.NewHost(t, 1, 0), testrig.Busybox(t)
+		host.EachWay(t, func(t *testing.T, way testrig.Way) {
 			host.Accelgate(t, "refresh").Must(t)
 			device := &host.Devices[0]
 			old := device.Number()
 			device.Minor++
-			rig.Check(t, os.Remove(device.Path))
-			rig.Mknod(t, device.Path, device.Major, device.Minor)
+			testrig.Check(t, os.Remove(device.Path))
+			testrig.Mknod(t, device.Path, device.Major, device.Minor)
 
 			output := way.Run(t, way.Bundle(t, rootfs, "gpu=0", append(host.Probe(), old)...)).Must(t)
 			host.CheckProbe(t, output, "gpu0")
-			rig.CheckVerdicts(t, output, map[string]string{old: "refused"})
+			testrig.CheckVerdicts(t, output, map[string]string{old: "refused"})
 		})
 	})
 }
 
 func TestExtraNodesAndMountsGoWithAnyGrant(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		host, rootfs, extras := rig.NewHost(t, 1, 0), rig.Busybox(t), rig.Dir(t)
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host, rootfs, extras := testrig.NewHost(t, 1, 0), testrig.Busybox(t), testrig.Dir(t)
 		adapter, topology := extras+"/infiniband/uverbs0", extras+"/topology.xml"
-		rig.Mknod(t, adapter, rig.FreeMajor(t), 192)
-		rig.WriteFile(t, topology, "topology: found\n", 0o666)
+		testrig.Mknod(t, adapter, testrig.FreeMajor(t), 192)
+		testrig.WriteFile(t, topology, "topology: found\n", 0o666)
 		host.Tables = fmt.Sprintf("[policy]\nextra_nodes = [%q]\nextra_mounts = [%q]", extras+"/infiniband/*", topology)
 		host.Save(t)
-		number := fmt.Sprint(rig.FreeMajor(t), ":192")
+		number := fmt.Sprint(testrig.FreeMajor(t), ":192")
 		script := fmt.Sprintf("probe %s %s; cat %s; true", adapter, number, topology)
-		host.EachWay(t, func(t *testing.T, way rig.Way) {
-			rig.CheckVerdicts(t, way.Run(t, way.Bundle(t, rig.Busybox(t), "gpu=0", "sh", "-c", script)).Must(t),
+		host.EachWay(t, func(t *testing.T, way testrig.Way) {
+			testrig.CheckVerdicts(t, way.Run(t, way.Bundle(t, testrig.Busybox(t), "gpu=0", "sh", "-c", script)).Must(t),
 				map[string]string{adapter: "open", number: "open", "topology": "found"})
-			rig.CheckVerdicts(t, way.Run(t, way.Bundle(t, rootfs, "", "sh", "-c", script)).Must(t),
+			testrig.CheckVerdicts(t, way.Run(t, way.Bundle(t, rootfs, "", "sh", "-c", script)).Must(t),
 				map[string]string{adapter: "absent", number: "refused", "topology": ""})
 		})
 	})
@@ -276,7 +276,7 @@ func TestExtraNodesAndMountsGoWithAnyGrant(t *testing.T) {
 
 // listing shows every file's name, kind, mode and owner, and a link's target.
 func listing(t *testing.T, dir string) string {
-	lines := strings.Split(rig.Run(t, "find", dir, "-printf", `%P %M %U:%G %l\n`).Must(t), "\n")
+	lines := strings.Split(testrig.Run(t, "find", dir, "-printf", `%P %M %U:%G %l\n`).Must(t), "\n")
 	slices.Sort(lines)
 	return strings.Join(lines, "\n")
 }

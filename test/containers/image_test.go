@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"testing"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/machine"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/machine"
 )
 
 // ownLibrary lies where the image's loader finds it only by the image's own cache.
@@ -15,26 +15,26 @@ const ownLibrary = "libown.so.3"
 
 // addLoader compiles /bin/load into rootfs with its interpreter, and returns the host's libraries that it needs.
 func addLoader(t *testing.T, rootfs, compiler string) (libraries []string) {
-	rig.Run(t, compiler, "-o", rootfs+"/bin/load", "testdata/load.c").Must(t)
-	interpreter := regexp.MustCompile(`/[\w/-]*ld-[\w.-]+`).FindString(rig.ReadFile(t, rootfs+"/bin/load"))
-	rig.CopyFile(t, interpreter, rootfs+interpreter)
-	for _, match := range regexp.MustCompile(`=> (/\S+)`).FindAllStringSubmatch(rig.Run(t, interpreter, "--list", rootfs+"/bin/load").Must(t), -1) {
+	testrig.Run(t, compiler, "-o", rootfs+"/bin/load", "../../testdata/programs/load.c").Must(t)
+	interpreter := regexp.MustCompile(`/[\w/-]*ld-[\w.-]+`).FindString(testrig.ReadFile(t, rootfs+"/bin/load"))
+	testrig.CopyFile(t, interpreter, rootfs+interpreter)
+	for _, match := range regexp.MustCompile(`=> (/\S+)`).FindAllStringSubmatch(testrig.Run(t, interpreter, "--list", rootfs+"/bin/load").Must(t), -1) {
 		libraries = append(libraries, match[1])
 	}
 	return libraries
 }
 
 func muslImage(t *testing.T) string {
-	rootfs := rig.Busybox(t)
+	rootfs := testrig.Busybox(t)
 	addLoader(t, rootfs, "musl-gcc")
 	return rootfs
 }
 
 // bareImage has glibc, but no ldconfig and no /etc/ld.so.*.
 func bareImage(t *testing.T) string {
-	rootfs := rig.Busybox(t)
+	rootfs := testrig.Busybox(t)
 	for _, library := range addLoader(t, rootfs, "gcc") {
-		rig.CopyFile(t, library, rootfs+library)
+		testrig.CopyFile(t, library, rootfs+library)
 	}
 	return rootfs
 }
@@ -45,26 +45,26 @@ func debianImage(t *testing.T) string {
 
 // rhelImage keeps libc in /usr/lib64, so nothing in it runs if its cache's entries are lost.
 func rhelImage(t *testing.T) string {
-	rootfs := rig.Busybox(t)
+	rootfs := testrig.Busybox(t)
 	for _, library := range addLoader(t, rootfs, "gcc") {
-		rig.CopyFile(t, library, rootfs+"/usr/lib64/"+filepath.Base(library))
+		testrig.CopyFile(t, library, rootfs+"/usr/lib64/"+filepath.Base(library))
 	}
 	return addLoaderCache(t, rootfs, "/usr/lib64", "include ld.so.conf.d/*.conf\n")
 }
 
 func addLoaderCache(t *testing.T, rootfs, libraryDir, conf string) string {
 	addLibrary(t, rootfs, libraryDir+"/"+ownLibrary, ownLibrary, "own")
-	rig.WriteFile(t, rootfs+"/etc/ld.so.conf", conf, 0o644)
-	rig.WriteFile(t, rootfs+"/etc/ld.so.conf.d/own.conf", libraryDir+"\n", 0o644)
-	rig.Check(t, os.MkdirAll(rootfs+"/var/cache/ldconfig", 0o755))
-	rig.CopyFile(t, "/sbin/ldconfig", rootfs+"/sbin/ldconfig")
-	rig.Run(t, "chroot", rootfs, "/sbin/ldconfig").Must(t)
+	testrig.WriteFile(t, rootfs+"/etc/ld.so.conf", conf, 0o644)
+	testrig.WriteFile(t, rootfs+"/etc/ld.so.conf.d/own.conf", libraryDir+"\n", 0o644)
+	testrig.Check(t, os.MkdirAll(rootfs+"/var/cache/ldconfig", 0o755))
+	testrig.CopyFile(t, "/sbin/ldconfig", rootfs+"/sbin/ldconfig")
+	testrig.Run(t, "chroot", rootfs, "/sbin/ldconfig").Must(t)
 	return rootfs
 }
 
 // addLibrary puts a library into the image, of which /bin/load reports that version.
 func addLibrary(t *testing.T, rootfs, path, soname, version string) {
-	workshop := machine.At(t, rig.Dir(t))
+	workshop := machine.At(t, testrig.Dir(t))
 	workshop.CompileLibrary(path, soname, `const char *standin_version(void) { return "`+version+`"; }`)
-	rig.CopyFile(t, workshop.Path(path), rootfs+path)
+	testrig.CopyFile(t, workshop.Path(path), rootfs+path)
 }

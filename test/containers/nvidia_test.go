@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/machine"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/machine"
 )
 
 const (
@@ -18,13 +18,13 @@ const (
 
 // nvidiaHost discovers its GPUs in a tree that imitates a host with NVIDIA's driver.
 type nvidiaHost struct {
-	*rig.Host
+	*testrig.Host
 	machine *machine.Machine
 	gpus    int // their minors count from 0
 }
 
-func newMachineHost(t *testing.T) (*rig.Host, *machine.Machine) {
-	host, m := rig.NewHost(t, 0, 0), machine.At(t, rig.Dir(t))
+func newMachineHost(t *testing.T) (*testrig.Host, *machine.Machine) {
+	host, m := testrig.NewHost(t, 0, 0), machine.At(t, testrig.Dir(t))
 	host.Discovery = fmt.Sprintf("root = %q", m.Root)
 	host.Save(t)
 	return host, m
@@ -63,7 +63,7 @@ func (h *nvidiaHost) checkProbe(t *testing.T, output string, minors ...int) {
 	if len(minors) > 0 {
 		want["/dev/nvidiactl"], want["/dev/nvidia-uvm"], want["/dev/nvidia-uvm-tools"] = "open", "open", "open"
 	}
-	rig.CheckVerdicts(t, output, want)
+	testrig.CheckVerdicts(t, output, want)
 }
 
 // workload is probe, and then a dynamically linked program that loads CUDA.
@@ -74,12 +74,12 @@ func (h *nvidiaHost) workload() []string {
 func (h *nvidiaHost) checkWorkload(t *testing.T, output string, minors ...int) {
 	t.Helper()
 	h.checkProbe(t, output, minors...)
-	rig.CheckVerdicts(t, output, map[string]string{"libcuda.so.1": driverVersion})
+	testrig.CheckVerdicts(t, output, map[string]string{"libcuda.so.1": driverVersion})
 }
 
 // eachWayOnNVIDIA gives each way in a host of its own, as after a boot.
-func eachWayOnNVIDIA(t *testing.T, gpus int, body func(t *testing.T, host *nvidiaHost, way rig.Way)) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+func eachWayOnNVIDIA(t *testing.T, gpus int, body func(t *testing.T, host *nvidiaHost, way testrig.Way)) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		t.Run("hook", func(t *testing.T) {
 			host := newNVIDIAHost(t, gpus)
 			body(t, host, host.ByHook(t, "runc"))
@@ -93,44 +93,44 @@ func eachWayOnNVIDIA(t *testing.T, gpus int, body func(t *testing.T, host *nvidi
 
 // nvidia-docker#288
 func TestFirstContainerAfterBootGetsUVM(t *testing.T) {
-	eachWayOnNVIDIA(t, 1, func(t *testing.T, host *nvidiaHost, way rig.Way) {
+	eachWayOnNVIDIA(t, 1, func(t *testing.T, host *nvidiaHost, way testrig.Way) {
 		if _, err := os.Stat(host.machine.Path("/dev/nvidia-uvm")); err == nil {
 			t.Fatal("the node exists before anything made it")
 		}
-		host.checkProbe(t, way.Run(t, way.Bundle(t, rig.Busybox(t), "gpu=0", host.probe()...)).Must(t), 0)
+		host.checkProbe(t, way.Run(t, way.Bundle(t, testrig.Busybox(t), "gpu=0", host.probe()...)).Must(t), 0)
 	})
 }
 
 // toolkit#1934
 func TestUVMMajorFollowsAReboot(t *testing.T) {
-	eachWayOnNVIDIA(t, 1, func(t *testing.T, host *nvidiaHost, way rig.Way) {
+	eachWayOnNVIDIA(t, 1, func(t *testing.T, host *nvidiaHost, way testrig.Way) {
 		host.Accelgate(t, "refresh").Must(t)
 		old := host.number("nvidia-uvm", 0)
 		host.machine.ChangeMajor("nvidia-uvm")
 		host.machine.Remove("/dev/nvidia-uvm*")
 		host.machine.Reboot()
 		current := host.number("nvidia-uvm", 0)
-		rig.CheckVerdicts(t, way.Run(t, way.Bundle(t, rig.Busybox(t), "gpu=0", "probe", "/dev/nvidia-uvm", old, current)).Must(t),
+		testrig.CheckVerdicts(t, way.Run(t, way.Bundle(t, testrig.Busybox(t), "gpu=0", "probe", "/dev/nvidia-uvm", old, current)).Must(t),
 			map[string]string{"/dev/nvidia-uvm": "open", current: "open", old: "refused"})
 	})
 }
 
 // google/gvisor#9389
 func TestIndexIsNotAMinor(t *testing.T) {
-	eachWayOnNVIDIA(t, 0, func(t *testing.T, host *nvidiaHost, way rig.Way) {
+	eachWayOnNVIDIA(t, 0, func(t *testing.T, host *nvidiaHost, way testrig.Way) {
 		host.gpus = 4
 		for index, minor := range []int{1, 2, 3, 0} {
 			host.machine.AddNVIDIA(machine.NVIDIA{Address: fmt.Sprintf("0000:2%d:00.0", index), Minor: minor})
 		}
-		host.checkProbe(t, way.Run(t, way.Bundle(t, rig.Busybox(t), "gpu=0", host.probe()...)).Must(t), 1)
+		host.checkProbe(t, way.Run(t, way.Bundle(t, testrig.Busybox(t), "gpu=0", host.probe()...)).Must(t), 1)
 	})
 }
 
 // microsoft/pai#4344
 func TestDeadGPUKeepsItsIndex(t *testing.T) {
-	eachWayOnNVIDIA(t, 3, func(t *testing.T, host *nvidiaHost, way rig.Way) {
+	eachWayOnNVIDIA(t, 3, func(t *testing.T, host *nvidiaHost, way testrig.Way) {
 		host.machine.DropFromSMI("0000:11:00.0")
-		rootfs := rig.Busybox(t)
+		rootfs := testrig.Busybox(t)
 		checkRefused(t, host.Host, way, way.Bundle(t, rootfs, "gpu=1"), "gpu=1", "nvidia-smi")
 		host.checkProbe(t, way.Run(t, way.Bundle(t, rootfs, "gpu=2", host.probe()...)).Must(t), 2)
 		host.checkProbe(t, way.Run(t, way.Bundle(t, rootfs, "gpu=all", host.probe()...)).Must(t), 0, 2)
@@ -138,7 +138,7 @@ func TestDeadGPUKeepsItsIndex(t *testing.T) {
 }
 
 func TestMIGSliceGetsOnlyItsCapabilities(t *testing.T) {
-	eachWayOnNVIDIA(t, 2, func(t *testing.T, host *nvidiaHost, way rig.Way) {
+	eachWayOnNVIDIA(t, 2, func(t *testing.T, host *nvidiaHost, way testrig.Way) {
 		host.machine.SetMIG("0000:11:00.0", 1, 2)
 		own, other := machine.CapabilityMinor(1, 2), machine.CapabilityMinor(1, 1)
 		want := map[string]string{}
@@ -152,19 +152,19 @@ func TestMIGSliceGetsOnlyItsCapabilities(t *testing.T) {
 		for argument := range want {
 			command = append(command, argument)
 		}
-		output := way.Run(t, way.Bundle(t, rig.Busybox(t), "gpu=1:1", command...)).Must(t)
+		output := way.Run(t, way.Bundle(t, testrig.Busybox(t), "gpu=1:1", command...)).Must(t)
 		host.checkProbe(t, output, 1)
-		rig.CheckVerdicts(t, output, want)
+		testrig.CheckVerdicts(t, output, want)
 	})
 }
 
 func TestOtherVendorsVariables(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		host, m := newMachineHost(t)
 		first, second := m.AddAMD(machine.AMD{Address: "0000:20:00.0"})[0], m.AddAMD(machine.AMD{Address: "0000:21:00.0"})[0]
 		fpga, management := m.AddXilinx(machine.Xilinx{Address: "0000:30:00.1"})
-		rootfs := rig.Busybox(t)
-		host.EachWay(t, func(t *testing.T, way rig.Way) {
+		rootfs := testrig.Busybox(t)
+		host.EachWay(t, func(t *testing.T, way testrig.Way) {
 			for variable, open := range map[string][]string{"AMD_VISIBLE_DEVICES=1": {second, "/dev/kfd"}, "XILINX_VISIBLE_DEVICES=all": {fpga}} {
 				nodes := []string{first, second, "/dev/kfd", fpga, management}
 				want := map[string]string{}
@@ -176,7 +176,7 @@ func TestOtherVendorsVariables(t *testing.T) {
 				bundle := way.Bundle(t, rootfs, "", append([]string{"probe"}, nodes...)...)
 				bundle.Setenv(variable)
 				becomeUser(bundle)
-				rig.CheckVerdicts(t, way.Run(t, bundle).Must(t), want)
+				testrig.CheckVerdicts(t, way.Run(t, bundle).Must(t), want)
 			}
 		})
 	})

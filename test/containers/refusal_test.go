@@ -11,31 +11,31 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
-func callHook(t *testing.T, state string) rig.Result {
-	command := exec.Command(rig.Program(t, "accelgate-hook"), "prestart")
+func callHook(t *testing.T, state string) testrig.Result {
+	command := exec.Command(testrig.Program(t, "accelgate-hook"), "prestart")
 	command.Stdin = strings.NewReader(state)
-	return rig.Finish(t, command)
+	return testrig.Finish(t, command)
 }
 
 // checkRefused holds a start to this: it fails with the phrases, nothing runs, and nothing is left.
-func checkRefused(t *testing.T, host *rig.Host, way rig.Way, bundle *rig.Bundle, phrases ...string) {
+func checkRefused(t *testing.T, host *testrig.Host, way testrig.Way, bundle *testrig.Bundle, phrases ...string) {
 	t.Helper()
 	bundle.Spec.Process.Args = []string{"echo", "started"}
 	bundle.Save(t)
-	spec, files := rig.ReadFile(t, bundle.File()), listing(t, bundle.Dir)
+	spec, files := testrig.ReadFile(t, bundle.File()), listing(t, bundle.Dir)
 
 	result := way.Run(t, bundle)
 	result.MustFail(t, phrases...)
 	if result.Stdout != "" {
 		t.Errorf("the container ran: %s", result)
 	}
-	if after := rig.ReadFile(t, bundle.File()); after != spec {
+	if after := testrig.ReadFile(t, bundle.File()); after != spec {
 		t.Errorf("config.json became %s", after)
 	}
-	if left := rig.CgroupDirs(bundle.Spec.Linux.CgroupsPath); len(left) > 0 {
+	if left := testrig.CgroupDirs(bundle.Spec.Linux.CgroupsPath); len(left) > 0 {
 		t.Errorf("cgroups are left: %v", left)
 	}
 	checkUnchanged(t, bundle.Dir, files)
@@ -57,13 +57,13 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		"gpu:3":                   {"gpu:3"},
 		"gpu:9223372036854775808": {"9223372036854775808"},
 	}
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		host, rootfs := rig.NewHost(t, 3, 1), rig.Busybox(t)
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host, rootfs := testrig.NewHost(t, 3, 1), testrig.Busybox(t)
 		host.Tables = "[policy]\nallowed = \"gpu=0,1,fpga=all\""
 		host.Save(t)
-		rig.Check(t, os.Remove(host.Devices[3].Path))
+		testrig.Check(t, os.Remove(host.Devices[3].Path))
 		image := listing(t, rootfs)
-		host.EachWay(t, func(t *testing.T, way rig.Way) {
+		host.EachWay(t, func(t *testing.T, way testrig.Way) {
 			for request, phrases := range cases {
 				t.Run(request, func(t *testing.T) {
 					checkRefused(t, host, way, way.Bundle(t, rootfs, request), phrases...)
@@ -75,9 +75,9 @@ func TestBadRequestsAreRefused(t *testing.T) {
 }
 
 func TestBrokenStateIsRefused(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		rig.NewHost(t, 1, 0)
-		bundle := rig.NewBundle(t, rig.Busybox(t), "true")
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		testrig.NewHost(t, 1, 0)
+		bundle := testrig.NewBundle(t, testrig.Busybox(t), "true")
 		bundle.Setenv("ACCELGATE_DEVICES=gpu=0")
 		bundle.Save(t)
 		state := func(pid int, bundle string) string {
@@ -105,7 +105,7 @@ func TestBrokenStateIsRefused(t *testing.T) {
 }
 
 func TestBrokenSpecIsRefused(t *testing.T) {
-	withWrapper(t, func(t *testing.T, _ *rig.Host, way rig.Way, rootfs string) {
+	withWrapper(t, func(t *testing.T, _ *testrig.Host, way testrig.Way, rootfs string) {
 		bundle := way.Bundle(t, rootfs, "gpu=0", "true")
 		editSaved(t, bundle, `"linux":{`, `"linux":`)
 		way.Run(t, bundle).MustFail(t, "config.json")
@@ -113,13 +113,13 @@ func TestBrokenSpecIsRefused(t *testing.T) {
 }
 
 func TestDevAsALinkIsRefused(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		host := rig.NewHost(t, 1, 0)
-		host.EachWay(t, func(t *testing.T, way rig.Way) {
-			rootfs, outside := rig.Busybox(t), rig.Dir(t)
-			rig.Check(t, os.Remove(rootfs+"/dev"))
-			rig.Check(t, os.Symlink(outside, rootfs+"/dev"))
-			rig.Check(t, os.MkdirAll(rootfs+outside, 0o755))
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host := testrig.NewHost(t, 1, 0)
+		host.EachWay(t, func(t *testing.T, way testrig.Way) {
+			rootfs, outside := testrig.Busybox(t), testrig.Dir(t)
+			testrig.Check(t, os.Remove(rootfs+"/dev"))
+			testrig.Check(t, os.Symlink(outside, rootfs+"/dev"))
+			testrig.Check(t, os.MkdirAll(rootfs+outside, 0o755))
 			before := listing(t, outside)
 			checkRefused(t, host, way, way.Bundle(t, rootfs, "gpu=0"), "/dev", "link")
 
@@ -128,7 +128,7 @@ func TestDevAsALinkIsRefused(t *testing.T) {
 			checkRefused(t, host, way, bare, "/dev")
 			if way.Hooked { // runc 1.1 has made its own links there before it calls any hook
 				for _, name := range strings.Fields("fd ptmx stdin stdout stderr") {
-					rig.Check(t, os.RemoveAll(filepath.Join(outside, name)))
+					testrig.Check(t, os.RemoveAll(filepath.Join(outside, name)))
 				}
 			}
 			checkUnchanged(t, outside, before)
@@ -137,17 +137,17 @@ func TestDevAsALinkIsRefused(t *testing.T) {
 }
 
 func TestDamagedCacheIsRebuilt(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		host, rootfs := rig.NewHost(t, 2, 0), rig.Busybox(t)
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host, rootfs := testrig.NewHost(t, 2, 0), testrig.Busybox(t)
 		host.Accelgate(t, "refresh").Must(t)
 		caches, err := filepath.Glob(host.StateDir + "/inventory*.json")
 		if err != nil || len(caches) != 1 {
 			t.Fatalf("want one cache in:\n%s", listing(t, host.StateDir))
 		}
-		whole := rig.ReadFile(t, caches[0])
-		host.EachWay(t, func(t *testing.T, way rig.Way) {
+		whole := testrig.ReadFile(t, caches[0])
+		host.EachWay(t, func(t *testing.T, way testrig.Way) {
 			for _, damaged := range []string{"", "null", "{}", whole[:len(whole)/2], strings.Repeat("\x00", len(whole))} {
-				rig.WriteFile(t, caches[0], damaged, 0o644)
+				testrig.WriteFile(t, caches[0], damaged, 0o644)
 				host.CheckProbe(t, way.Run(t, way.Bundle(t, rootfs, "gpu=1", host.Probe()...)).Must(t), "gpu1")
 			}
 		})
@@ -155,43 +155,43 @@ func TestDamagedCacheIsRebuilt(t *testing.T) {
 }
 
 // breakDiscovery leaves a script as the only provider, which fails with the returned cause.
-func breakDiscovery(t *testing.T, host *rig.Host) (cause string) {
-	script := rig.Dir(t) + "/discover"
-	rig.WriteFile(t, script, "#!/bin/sh\necho 'the bus is down' >&2\nexit 3\n", 0o755)
+func breakDiscovery(t *testing.T, host *testrig.Host) (cause string) {
+	script := testrig.Dir(t) + "/discover"
+	testrig.WriteFile(t, script, "#!/bin/sh\necho 'the bus is down' >&2\nexit 3\n", 0o755)
 	host.Discovery, host.Devices = fmt.Sprintf("providers = [\"script\"]\nscript = %q", script), nil
 	host.Save(t)
 	return "the bus is down"
 }
 
 func TestOnlyARequestSuffersFromABrokenHost(t *testing.T) {
-	faults := map[string]func(t *testing.T, host *rig.Host) (cause string){
+	faults := map[string]func(t *testing.T, host *testrig.Host) (cause string){
 		"discovery fails": breakDiscovery,
-		"repeated index": func(t *testing.T, host *rig.Host) string {
+		"repeated index": func(t *testing.T, host *testrig.Host) string {
 			host.Devices[1].Index = 0
 			host.Save(t)
 			return host.Config
 		},
-		"node is a plain file": func(t *testing.T, host *rig.Host) string {
-			rig.Check(t, os.Remove(host.Devices[0].Path))
-			rig.WriteFile(t, host.Devices[0].Path, "", 0o644)
+		"node is a plain file": func(t *testing.T, host *testrig.Host) string {
+			testrig.Check(t, os.Remove(host.Devices[0].Path))
+			testrig.WriteFile(t, host.Devices[0].Path, "", 0o644)
 			return host.Devices[0].Path
 		},
-		"a device's table is not TOML": func(t *testing.T, host *rig.Host) string {
-			rig.WriteFile(t, host.Config, rig.ReadFile(t, host.Config)+"\n[[device]]\nname = acl0\n", 0o644)
+		"a device's table is not TOML": func(t *testing.T, host *testrig.Host) string {
+			testrig.WriteFile(t, host.Config, testrig.ReadFile(t, host.Config)+"\n[[device]]\nname = acl0\n", 0o644)
 			return host.Config
 		},
-		"state_dir is a file": func(t *testing.T, host *rig.Host) string {
-			rig.WriteFile(t, host.StateDir, "", 0o644)
+		"state_dir is a file": func(t *testing.T, host *testrig.Host) string {
+			testrig.WriteFile(t, host.StateDir, "", 0o644)
 			return host.StateDir
 		},
 	}
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		rootfs := rig.Busybox(t)
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		rootfs := testrig.Busybox(t)
 		for name, fault := range faults {
 			t.Run(name, func(t *testing.T) {
-				host := rig.NewHost(t, 2, 0)
+				host := testrig.NewHost(t, 2, 0)
 				cause := fault(t, host)
-				host.EachWay(t, func(t *testing.T, way rig.Way) {
+				host.EachWay(t, func(t *testing.T, way testrig.Way) {
 					way.Run(t, way.Bundle(t, rootfs, "gpu=0", "true")).MustFail(t, cause)
 					way.Run(t, way.Bundle(t, rootfs, "", "true")).Must(t)
 					way.Run(t, way.Bundle(t, rootfs, "none", "true")).Must(t)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 func TestWhereARequestIsRead(t *testing.T) {
@@ -41,15 +41,15 @@ func TestWhereARequestIsRead(t *testing.T) {
 		// CVE-2025-23266
 		{name: "the image names a config", env: "ACCELGATE_CONFIG=/nowhere LD_PRELOAD=/nowhere.so ACCELGATE_DEVICES=gpu=1", want: []int{1}},
 	}
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		host, rootfs := newNVIDIAHost(t, 3), rig.Busybox(t)
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host, rootfs := newNVIDIAHost(t, 3), testrig.Busybox(t)
 		for _, c := range cases {
 			if tables := "[policy]\n" + c.policy; tables != host.Tables {
 				host.Tables = tables
 				host.Save(t)
 			}
 			t.Run(c.name, func(t *testing.T) {
-				host.EachWay(t, func(t *testing.T, way rig.Way) {
+				host.EachWay(t, func(t *testing.T, way testrig.Way) {
 					bundle := way.Bundle(t, rootfs, "", host.probe()...)
 					bundle.Setenv(strings.Fields(c.env)...)
 					if c.annotation != "" {

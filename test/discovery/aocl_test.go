@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/machine"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/machine"
 )
 
 // Each board's node is found from its address, or is named as the board is.
@@ -41,7 +41,7 @@ func newPACHost(t *testing.T) (h *host, output string) {
 	h = newHost(t)
 	h.AddIntelFPGA("0000:3b:00.0", machine.DFL)
 	h.AddIntelFPGA("0000:af:00.0", machine.DFL)
-	return h, rig.ReadFile(t, "testdata/aocl/two-pacs.txt")
+	return h, testrig.ReadFile(t, "../../testdata/aocl/two-pacs.txt")
 }
 
 const pac0, pac1 = "fpga0 0000:3b:00.0 ", "fpga1 0000:af:00.0 "

@@ -12,19 +12,19 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/machine"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/machine"
 )
 
 // host is a machine, and a configuration whose discovery.root it is.
 type host struct {
 	*machine.Machine
-	config *rig.Host
+	config *testrig.Host
 	t      *testing.T
 }
 
 func newHost(t *testing.T, discovery ...string) *host {
-	h := &host{Machine: machine.At(t, rig.Dir(t)), config: rig.NewHost(t, 0, 0), t: t}
+	h := &host{Machine: machine.At(t, testrig.Dir(t)), config: testrig.NewHost(t, 0, 0), t: t}
 	h.configure(discovery...)
 	return h
 }
@@ -82,11 +82,11 @@ type answer struct {
 func decode(t *testing.T, text string) answer {
 	t.Helper()
 	var decoded answer
-	rig.Check(t, json.Unmarshal([]byte(text), &decoded))
+	testrig.Check(t, json.Unmarshal([]byte(text), &decoded))
 	return decoded
 }
 
-func (h *host) accelgate(args ...string) rig.Result { return h.config.Accelgate(h.t, args...) }
+func (h *host) accelgate(args ...string) testrig.Result { return h.config.Accelgate(h.t, args...) }
 
 func (h *host) list() []device {
 	h.t.Helper()
@@ -108,8 +108,8 @@ func (h *host) checkOpens(t *testing.T, request string, granted, withheld []stri
 		}
 	}
 	command := append([]string{"probe"}, slices.Collect(maps.Keys(want))...)
-	for _, way := range []rig.Way{h.config.ByHook(t, "runc"), h.config.ByWrapper(t)} {
-		rig.CheckVerdicts(t, way.Run(t, way.Bundle(t, rig.Busybox(t), request, command...)).Must(t), want)
+	for _, way := range []testrig.Way{h.config.ByHook(t, "runc"), h.config.ByWrapper(t)} {
+		testrig.CheckVerdicts(t, way.Run(t, way.Bundle(t, testrig.Busybox(t), request, command...)).Must(t), want)
 	}
 }
 
@@ -117,7 +117,7 @@ func (h *host) checkOpens(t *testing.T, request string, granted, withheld []stri
 func (h *host) number(name string) string {
 	h.t.Helper()
 	var stat unix.Stat_t
-	rig.Check(h.t, unix.Stat(h.Path(name), &stat))
+	testrig.Check(h.t, unix.Stat(h.Path(name), &stat))
 	return fmt.Sprintf("%d:%d", unix.Major(stat.Rdev), unix.Minor(stat.Rdev))
 }
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/machine"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/machine"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 )
 
 func TestAnIndexIsNotAMinor(t *testing.T) {
-	rig.EachMode(t, func(t *testing.T) {
+	testrig.EachMode(t, func(t *testing.T) {
 		h := newGPUHost(t, 0)
 		for i, minor := range []int{1, 2, 3, 0} {
 			h.AddNVIDIA(machine.NVIDIA{Address: fmt.Sprintf("0000:%d:00.0", 10+i), Minor: minor})
@@ -132,7 +132,7 @@ func TestNVMLThroughItsRealBindings(t *testing.T) {
 	const library = machine.LibraryDir + "/libnvidia-ml.so.550.54.15"
 	install := func(t *testing.T, init string, discovery ...string) *host {
 		h := newGPUHost(t, 3, discovery...)
-		h.CompileLibrary(library, "libnvidia-ml.so.1", rig.ReadFile(t, "testdata/nvml.c"), "-DCARDS=3", "-DLOST=1", "-DINIT="+init)
+		h.CompileLibrary(library, "libnvidia-ml.so.1", testrig.ReadFile(t, "../../testdata/programs/nvml.c"), "-DCARDS=3", "-DLOST=1", "-DINIT="+init)
 		return h
 	}
 	t.Run("answers", func(t *testing.T) {
@@ -149,7 +149,7 @@ func TestNVMLThroughItsRealBindings(t *testing.T) {
 	})
 	t.Run("is another user's", func(t *testing.T) {
 		h := install(t, "return 0")
-		rig.Check(t, os.Chown(h.Path(library), 1234, 1234))
+		testrig.Check(t, os.Chown(h.Path(library), 1234, 1234))
 		equal(t, "the model", h.list()[0].Model, "NVIDIA A100-SXM4-40GB")
 	})
 }
@@ -157,7 +157,7 @@ func TestNVMLThroughItsRealBindings(t *testing.T) {
 func TestMIGSlices(t *testing.T) {
 	for _, provider := range []string{"nvidia", "nvidia-smi"} {
 		t.Run(provider, func(t *testing.T) {
-			rig.Isolated(t, rig.V2, func(t *testing.T) {
+			testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 				h := newGPUHost(t, 0, fmt.Sprintf("providers = [%q]", provider))
 				h.AddNVIDIA(machine.NVIDIA{Address: "0000:10:00.0", Minor: 1}) // capabilities go by minor
 				h.expect(gpu0 + "nvidia1")
@@ -179,7 +179,7 @@ func TestNodesAreMadeAfterBoot(t *testing.T) {
 	h.Remove("/dev/nvidia*")
 	h.Write("/proc/driver/nvidia/params", "ModifyDeviceFiles: 1\nDeviceFileUID: 0\nDeviceFileGID: 44\nDeviceFileMode: 432\n")
 	h.expectNodes("gpu=0", "nvidia0", "nvidiactl", "nvidia-uvm", "nvidia-uvm-tools")
-	listing := rig.Run(t, "stat", "-c", "%a %g", h.Path("/dev/nvidia0"), h.Path("/dev/nvidia-uvm")).Must(t)
+	listing := testrig.Run(t, "stat", "-c", "%a %g", h.Path("/dev/nvidia0"), h.Path("/dev/nvidia-uvm")).Must(t)
 	equal(t, "modes and groups", listing, "660 44\n666 0\n")
 	equal(t, "nvidia-uvm-tools", h.number("/dev/nvidia-uvm-tools"), fmt.Sprint(h.Major("nvidia-uvm"), ":1"))
 }
@@ -205,7 +205,7 @@ func TestAChangedMajorReachesTheNextPlan(t *testing.T) {
 func (h *host) staged(request string) string {
 	var found []string
 	for _, mount := range h.plan(request).Mounts {
-		rig.Check(h.t, filepath.WalkDir(mount.Source, func(path string, _ os.DirEntry, err error) error {
+		testrig.Check(h.t, filepath.WalkDir(mount.Source, func(path string, _ os.DirEntry, err error) error {
 			found = append(found, filepath.Base(path))
 			return err
 		}))
@@ -242,7 +242,7 @@ func TestTheCacheRunsNoToolUntilSomethingChanges(t *testing.T) {
 	}{
 		{"the first list", func() {}, 1},
 		{"nothing", func() {}, 0},
-		{"a card waking", func() { rig.Check(t, os.MkdirAll(h.Path("/proc/driver/nvidia/capabilities/gpu0/mig"), 0o755)) }, 0},
+		{"a card waking", func() { testrig.Check(t, os.MkdirAll(h.Path("/proc/driver/nvidia/capabilities/gpu0/mig"), 0o755)) }, 0},
 		{"a reboot", h.Reboot, 1},
 		{"a MIG change", func() { h.SetMIG("0000:10:00.0", 1) }, 1},
 		{"a new compute instance", func() { h.Write("/proc/driver/nvidia/capabilities/gpu0/mig/gi1/ci1/access", "") }, 1},
@@ -254,7 +254,7 @@ func TestTheCacheRunsNoToolUntilSomethingChanges(t *testing.T) {
 	} {
 		step.change()
 		h.list()
-		now := len(rig.ReadFile(t, h.Path("/runs")))
+		now := len(testrig.ReadFile(t, h.Path("/runs")))
 		equal(t, "the number of runs after "+step.name, now-runs, step.runs)
 		runs = now
 	}

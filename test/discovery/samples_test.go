@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/machine"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/machine"
 )
 
 // stated is what a tool's output says of one whole device.
@@ -21,16 +21,16 @@ type stated struct {
 
 // eachSample goes through a tool's outputs in testdata, and those from the field where they are at hand.
 func eachSample(t *testing.T, tool string, body func(t *testing.T, output string, want []stated)) {
-	dirs := []string{"testdata/" + tool}
-	field := filepath.Join(rig.Root(t), "../shared/field", tool)
+	dirs := []string{"../../testdata/" + tool}
+	field := filepath.Join(testrig.Root(t), "../shared/field", tool)
 	if _, err := os.Stat(field); err == nil {
 		dirs = append(dirs, field)
 	}
 	for _, dir := range dirs {
 		var expected map[string]struct{ Devices []stated }
-		rig.Check(t, json.Unmarshal([]byte(rig.ReadFile(t, dir+"/expected.json")), &expected))
+		testrig.Check(t, json.Unmarshal([]byte(testrig.ReadFile(t, dir+"/expected.json")), &expected))
 		for name, want := range expected {
-			t.Run(name, func(t *testing.T) { body(t, rig.ReadFile(t, dir+"/"+name), want.Devices) })
+			t.Run(name, func(t *testing.T) { body(t, testrig.ReadFile(t, dir+"/"+name), want.Devices) })
 		}
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/machine"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/machine"
 )
 
 func TestAScriptMayPrintWhatListPrints(t *testing.T) {
@@ -47,12 +47,14 @@ func TestAFailingScriptMovesNoIndex(t *testing.T) {
 func TestAScriptThatCannotRunSaysWhy(t *testing.T) {
 	const good = "#!/bin/sh\necho '{\"devices\":[]}'\n"
 	for phrase, spoil := range map[string]func(h *host, path string){
-		"chmod +x":          func(h *host, path string) { rig.Check(h.t, os.Chmod(path, 0o644)) },
-		"not owned by root": func(h *host, path string) { rig.Check(h.t, os.Chown(path, 1234, 0)) },
-		"writable by":       func(h *host, _ string) { rig.Check(h.t, os.Chmod(h.Path("/etc/accelgate"), 0o777)) },
-		"Unix line ends":    func(h *host, path string) { rig.WriteFile(h.t, path, strings.ReplaceAll(good, "\n", "\r\n"), 0o755) },
-		"byte order mark":   func(h *host, path string) { rig.WriteFile(h.t, path, "\ufeff"+good, 0o755) },
-		"it is empty":       func(h *host, path string) { rig.WriteFile(h.t, path, "#!/bin/sh\n", 0o755) },
+		"chmod +x":          func(h *host, path string) { testrig.Check(h.t, os.Chmod(path, 0o644)) },
+		"not owned by root": func(h *host, path string) { testrig.Check(h.t, os.Chown(path, 1234, 0)) },
+		"writable by":       func(h *host, _ string) { testrig.Check(h.t, os.Chmod(h.Path("/etc/accelgate"), 0o777)) },
+		"Unix line ends": func(h *host, path string) {
+			testrig.WriteFile(h.t, path, strings.ReplaceAll(good, "\n", "\r\n"), 0o755)
+		},
+		"byte order mark": func(h *host, path string) { testrig.WriteFile(h.t, path, "\ufeff"+good, 0o755) },
+		"it is empty":     func(h *host, path string) { testrig.WriteFile(h.t, path, "#!/bin/sh\n", 0o755) },
 	} {
 		t.Run(phrase, func(t *testing.T) {
 			h := newHost(t)
@@ -65,12 +67,12 @@ func TestAScriptThatCannotRunSaysWhy(t *testing.T) {
 }
 
 func TestTheEngineShowsWhyDiscoveryFailed(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		h := newHost(t)
 		h.configure(h.tool("script", "sleep 600"), short)
-		h.config.EachWay(t, func(t *testing.T, way rig.Way) {
-			way.Run(t, way.Bundle(t, rig.Busybox(t), "fpga=0", "true")).MustFail(t, "/opt/tools/script timed out")
-			way.Run(t, way.Bundle(t, rig.Busybox(t), "", "true")).Must(t)
+		h.config.EachWay(t, func(t *testing.T, way testrig.Way) {
+			way.Run(t, way.Bundle(t, testrig.Busybox(t), "fpga=0", "true")).MustFail(t, "/opt/tools/script timed out")
+			way.Run(t, way.Bundle(t, testrig.Busybox(t), "", "true")).Must(t)
 		})
 	})
 }

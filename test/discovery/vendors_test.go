@@ -5,12 +5,12 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/machine"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/machine"
 )
 
 func TestEveryVendorOnOneHost(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		h := newGPUHost(t, 1)
 		h.AddBMC("0000:02:00.0")
 		h.AddIntelGPU("0000:00:02.0", "i915")
@@ -53,7 +53,7 @@ func TestAHostWithNoCardRunsNoTool(t *testing.T) {
 	}
 	h.Write("/runs", "")
 	h.expect()
-	equal(t, "tools run", rig.ReadFile(t, h.Path("/runs")), "")
+	equal(t, "tools run", testrig.ReadFile(t, h.Path("/runs")), "")
 }
 
 func TestACardWithNoDriverKeepsItsIndex(t *testing.T) {

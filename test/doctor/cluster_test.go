@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/yarn"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/yarn"
 )
 
 var everyFault = flag.Bool("every-fault", false, "confirm every fault on the real cluster, which takes two starts each")
@@ -17,7 +17,7 @@ var everyFault = flag.Bool("every-fault", false, "confirm every fault on the rea
 // A trial is a real cluster with two GPUs, and a job that asks for one.
 type trial struct {
 	*yarn.Cluster
-	standIns *rig.Host
+	standIns *testrig.Host
 	job      yarn.Job
 }
 
@@ -64,14 +64,14 @@ func TestTheRealClusterBreaksAsDoctorSaysAndWorksAfterTheFix(t *testing.T) {
 		{"yarn.cgroups", "^failed", executor("cgroups", "yarn-hierarchy", "elsewhere"), false},
 		{"yarn.group", "^no start", executor("", yarn.LinuxExecutor+"group", yarn.ExtraGroup), false},
 		{"yarn.allowed-devices", "^no start", site(yarn.Plugins+".gpu.allowed-gpu-devices", "0,1"), false},
-		{"host.yarn-cgroup", "^no start", func(t *testing.T, c *trial) { rig.Check(t, os.Remove(c.CgroupDir)) }, false},
-		{"host.executor", "^no start", func(t *testing.T, _ *trial) { rig.Check(t, os.Chmod(yarn.Executor, 0o750)) }, false},
+		{"host.yarn-cgroup", "^no start", func(t *testing.T, c *trial) { testrig.Check(t, os.Remove(c.CgroupDir)) }, false},
+		{"host.executor", "^no start", func(t *testing.T, _ *trial) { testrig.Check(t, os.Chmod(yarn.Executor, 0o750)) }, false},
 	} {
 		if !fault.always && !*everyFault {
 			continue
 		}
 		t.Run(fault.id, func(t *testing.T) {
-			rig.Isolated(t, rig.V1, func(t *testing.T) {
+			testrig.Isolated(t, testrig.V1, func(t *testing.T) {
 				c := newTrial(t)
 				doctor := func() report {
 					return hostOf(t, c.standIns).doctor(t, hadoopArgs(yarn.ConfDir, mapGPUs+"1")...)
@@ -100,8 +100,8 @@ func TestTheRealClusterBreaksAsDoctorSaysAndWorksAfterTheFix(t *testing.T) {
 }
 
 func newTrial(t *testing.T) trial {
-	standIns := rig.NewHost(t, 2, 0)
-	script := rig.Probe(t)
+	standIns := testrig.NewHost(t, 2, 0)
+	script := testrig.Probe(t)
 	for _, gpu := range standIns.Devices {
 		script += " " + gpu.Path
 	}

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"accelgate/config"
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/yarn"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/yarn"
 )
 
 func TestConfigCheck(t *testing.T) {
@@ -19,7 +19,7 @@ func TestConfigCheck(t *testing.T) {
 	if out := host.run(t, "config", "check").Must(t); out != host.config+" is valid\n" {
 		t.Errorf("got %q", out)
 	}
-	other := rig.Dir(t) + "/other.toml"
+	other := testrig.Dir(t) + "/other.toml"
 	for text, says := range map[string]string{
 		"[policy]\nacept_env = false":                                 `other.toml:2: unknown key "policy.acept_env"`,
 		"[[device]]\nkind = 'gpu'\nindex = 0\nnodes = ['/etc/hosts']": "other.toml:4: device.nodes",
@@ -45,7 +45,7 @@ func (h *host) shown(t *testing.T, args ...string) map[string]string {
 			Line      int
 		}
 	}
-	rig.Check(t, json.Unmarshal([]byte(h.run(t, append([]string{"config", "show", "--json"}, args...)...).Must(t)), &view))
+	testrig.Check(t, json.Unmarshal([]byte(h.run(t, append([]string{"config", "show", "--json"}, args...)...).Must(t)), &view))
 	shown := map[string]string{}
 	for _, s := range view.Settings {
 		shown[s.Key] = fmt.Sprintf("%s %s:%d", strings.Join(strings.Fields(string(s.Value)), ""), s.File, s.Line)
@@ -54,7 +54,7 @@ func (h *host) shown(t *testing.T, args ...string) map[string]string {
 }
 
 func TestConfigShowPrintsAFileOfTheSameMeaning(t *testing.T) {
-	host, sample := newHost(t), rig.Root(t)+"/config/testdata/every-key.toml"
+	host, sample := newHost(t), testrig.Root(t)+"/testdata/config/every-key.toml"
 	shown := host.shown(t, sample)
 	for key, want := range map[string]string{
 		"discovery.timeout": `"1m30s" ` + sample + ":12", "device.1.index": "1 " + sample + ":0",
@@ -79,24 +79,24 @@ func TestConfigShowPrintsAFileOfTheSameMeaning(t *testing.T) {
 
 // Each file is imported, and then takes the place of the original for the installed executor.
 func TestAnImportedCfgGivesTheExecutorTheSameSettings(t *testing.T) {
-	rig.Isolated(t, rig.V1, func(t *testing.T) {
-		standIns := rig.NewHost(t, 1, 0)
+	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
+		standIns := testrig.NewHost(t, 1, 0)
 		host, cluster := hostOf(t, standIns), yarn.New(t, standIns)
-		installed, empty := yarn.ConfDir+"/"+cfg, rig.Dir(t)+"/empty.cfg"
+		installed, empty := yarn.ConfDir+"/"+cfg, testrig.Dir(t)+"/empty.cfg"
 		write(t, empty, "")
 		inForce := func(file string) (config.Executor, int) {
 			files, err := config.LoadForExecutor(yarn.Executor)
 			if err != nil || files.PolicyFile != file {
 				t.Fatalf("the executor reads %+v, %v", files, err)
 			}
-			return files.Config.Executor, rig.Finish(t, cluster.Command(t, yarn.Daemons, yarn.Executor, "--checksetup")).Code
+			return files.Config.Executor, testrig.Finish(t, cluster.Command(t, yarn.Daemons, yarn.Executor, "--checksetup")).Code
 		}
-		for _, path := range append(fieldFiles(t, "executor-cfg/*"), rig.Root(t)+"/config/testdata/every-key.cfg", empty, "testdata/working/"+cfg) {
+		for _, path := range append(fieldFiles(t, "executor-cfg/*"), testrig.Root(t)+"/testdata/config/every-key.cfg", empty, "../../testdata/hadoop-conf/working/"+cfg) {
 			standIns.Save(t)
-			write(t, installed, rig.ReadFile(t, path))
+			write(t, installed, testrig.ReadFile(t, path))
 			want, wantCode := inForce(installed)
 			imported := host.run(t, "config", "import", path).Must(t)
-			rig.Check(t, os.Remove(installed))
+			testrig.Check(t, os.Remove(installed))
 			write(t, host.config, imported)
 			if got, code := inForce(host.config); !reflect.DeepEqual(got, want) || code != wantCode {
 				t.Errorf("%s:\n got %+v, exit %d\nwant %+v, exit %d", filepath.Base(path), got, code, want, wantCode)
@@ -111,7 +111,7 @@ func TestAnImportedCfgGivesTheExecutorTheSameSettings(t *testing.T) {
 }
 
 func TestImportNamesWhatItLeavesOut(t *testing.T) {
-	host, dir := newHost(t), rig.Dir(t)
+	host, dir := newHost(t), testrig.Dir(t)
 	write(t, dir+"/a.cfg", "min.user.id=700\nbanned.user=eve\n")
 	write(t, dir+"/config.toml", "accept-nvidia-visible-devices-as-volume-mounts = true\n[nvidia-container-cli]\nno-cgroups = true\n")
 	result := host.run(t, "config", "import", dir+"/a.cfg", dir+"/config.toml")

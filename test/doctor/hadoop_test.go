@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 const (
@@ -38,10 +38,10 @@ func (e edit) apply(t *testing.T, dir string) {
 	t.Helper()
 	path := filepath.Join(dir, e.file)
 	if e.old == "" {
-		rig.Check(t, os.Remove(path))
+		testrig.Check(t, os.Remove(path))
 		return
 	}
-	text := rig.ReadFile(t, path)
+	text := testrig.ReadFile(t, path)
 	if !strings.Contains(text, e.old) {
 		t.Fatalf("%s lacks %q:\n%s", e.file, e.old, text)
 	}
@@ -50,8 +50,8 @@ func (e edit) apply(t *testing.T, dir string) {
 
 func workingFolder(t *testing.T, edits ...edit) string {
 	t.Helper()
-	dir := rig.Dir(t)
-	rig.Check(t, os.CopyFS(dir, os.DirFS("testdata/working")))
+	dir := testrig.Dir(t)
+	testrig.Check(t, os.CopyFS(dir, os.DirFS("../../testdata/hadoop-conf/working")))
 	for _, edit := range edits {
 		edit.apply(t, dir)
 	}
@@ -223,7 +223,7 @@ func TestWarnings(t *testing.T) {
 }
 
 func TestFixesLeadFromNothingToAWorkingFolder(t *testing.T) {
-	host, dir := newHost(t), rig.Dir(t)
+	host, dir := newHost(t), testrig.Dir(t)
 	write(t, filepath.Join(dir, yarnSite), "<configuration>\n</configuration>\n")
 	host.doctor(t, "--hadoop-conf", dir).one(t, "yarn.config", "warning", "neither")
 	args := hadoopArgs(dir, mapGPUs+"1")
@@ -249,7 +249,7 @@ func TestACopiedFolderOnALaptop(t *testing.T) {
 	laptop.doctor(t, "--hadoop-conf", workingFolder(t, edit{yarnSite, "0:0,1:1", "0;1"})).one(t, "yarn.allowed-devices", "error", "INDEX:MINOR")
 
 	closed := workingFolder(t)
-	rig.Check(t, os.Chmod(filepath.Join(closed, cfg), 0o400))
+	testrig.Check(t, os.Chmod(filepath.Join(closed, cfg), 0o400))
 	laptop.doctor(t, "--hadoop-conf", closed).one(t, "yarn.executor-config", "warning", "not checked")
 }
 
@@ -290,7 +290,7 @@ func TestUnreadableFilesAreNamedWithTheirLine(t *testing.T) {
 			}
 		})
 	}
-	host.doctor(t, "--hadoop-conf", rig.Dir(t)).one(t, "yarn.file", "error", "has no yarn-site.xml")
+	host.doctor(t, "--hadoop-conf", testrig.Dir(t)).one(t, "yarn.file", "error", "has no yarn-site.xml")
 }
 
 func TestFieldFolders(t *testing.T) {
@@ -302,7 +302,7 @@ func TestFieldFolders(t *testing.T) {
 		"gpu-docker":       {"yarn.docker-policy", "yarn.job-request", "yarn.typo"},
 		"gpu-no-isolation": {"yarn.cgroups", "yarn.executor", "yarn.group", "yarn.job-request"},
 	}
-	for _, dir := range append(fieldFiles(t, "hadoop-conf/*"), "testdata/working") {
+	for _, dir := range append(fieldFiles(t, "hadoop-conf/*"), "../../testdata/hadoop-conf/working") {
 		var ids []string
 		report := host.doctor(t, "--hadoop-conf", dir)
 		for _, finding := range report.troubles("yarn.") {
@@ -339,17 +339,17 @@ func TestAListMayCountAsTheStandInDoes(t *testing.T) {
 	h := newHost(t).withCards(t)
 	folder := workingFolder(t, edit{yarnSite, "0:0,1:1", "0:1"})
 	h.doctor(t, "--hadoop-conf", folder).one(t, "yarn.allowed-devices", "error", "index")
-	write(t, h.config, rig.ReadFile(t, h.config)+"[policy]\nallowed = 'gpu=1,fpga=all'\n")
+	write(t, h.config, testrig.ReadFile(t, h.config)+"[policy]\nallowed = 'gpu=1,fpga=all'\n")
 	h.doctor(t, "--hadoop-conf", folder).one(t, "yarn.config", "ok", "")
 }
 
 func TestDockerWithoutNoNewPrivileges(t *testing.T) {
 	h, folder := newHost(t).withCards(t), workingFolder(t)
 	path := filepath.Join(folder, cfg)
-	write(t, path, rig.ReadFile(t, path)+"\n[docker]\nmodule.enabled=true\ndocker.allowed.rw-mounts=/data\n")
+	write(t, path, testrig.ReadFile(t, path)+"\n[docker]\nmodule.enabled=true\ndocker.allowed.rw-mounts=/data\n")
 	found := h.doctor(t, "--hadoop-conf", folder).one(t, "yarn.docker-policy", "warning", "nosuid")
 	_, lines, _ := strings.Cut(found.Fix, "\n")
-	write(t, path, rig.ReadFile(t, path)+lines)
+	write(t, path, testrig.ReadFile(t, path)+lines)
 	if slices.ContainsFunc(h.doctor(t, "--hadoop-conf", folder).Findings, func(f finding) bool { return f.ID == found.ID }) {
 		t.Errorf("the fix did not mend it: %s", found.Fix)
 	}

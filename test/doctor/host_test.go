@@ -8,16 +8,16 @@ import (
 	"syscall"
 	"testing"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/machine"
-	"accelgate/internal/rig/yarn"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/machine"
+	"accelgate/internal/testrig/yarn"
 )
 
 func TestTheProbeInEachCgroupMode(t *testing.T) {
-	rig.EachMode(t, func(t *testing.T) {
-		host := hostOf(t, rig.NewHost(t, 2, 1))
+	testrig.EachMode(t, func(t *testing.T) {
+		host := hostOf(t, testrig.NewHost(t, 2, 1))
 		report := host.doctor(t, "--probe")
-		report.one(t, "host.cgroup", "ok", map[rig.Mode]string{rig.V1: "cgroup v1", rig.V2: "cgroup v2", rig.Hybrid: "hybrid"}[rig.CurrentMode()])
+		report.one(t, "host.cgroup", "ok", map[testrig.Mode]string{testrig.V1: "cgroup v1", testrig.V2: "cgroup v2", testrig.Hybrid: "hybrid"}[testrig.CurrentMode()])
 		report.one(t, "host.probe", "ok", "refused gpu=0, gpu=1, fpga=0")
 		host.asNobody().doctor(t, "--probe").one(t, "host.probe", "error", "takes root")
 
@@ -30,19 +30,19 @@ func TestTheProbeInEachCgroupMode(t *testing.T) {
 }
 
 func TestCgroupsThatTakeNoRule(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		host := hostOf(t, rig.NewHost(t, 1, 0))
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host := hostOf(t, testrig.NewHost(t, 1, 0))
 		// Both mounts are this test's own, and MS_BIND keeps the change to that one view.
-		rig.Check(t, syscall.Mount("", "/sys/fs/cgroup", "", syscall.MS_REMOUNT|syscall.MS_BIND|syscall.MS_RDONLY, ""))
+		testrig.Check(t, syscall.Mount("", "/sys/fs/cgroup", "", syscall.MS_REMOUNT|syscall.MS_BIND|syscall.MS_RDONLY, ""))
 		host.doctor(t).one(t, "host.cgroup", "error", "read-only")
-		rig.Tmpfs(t, "/sys/fs/cgroup", 1<<20)
+		testrig.Tmpfs(t, "/sys/fs/cgroup", 1<<20)
 		host.doctor(t).one(t, "host.cgroup", "error", "no cgroup governs devices")
 		host.asNobody().doctor(t).one(t, "host.cgroup", "warning", "no cgroup governs devices")
 	})
 }
 
 func nvidiaHost(t *testing.T) (*host, *machine.Machine) {
-	host, m := newHost(t), machine.At(t, rig.Dir(t))
+	host, m := newHost(t), machine.At(t, testrig.Dir(t))
 	m.InstallNVIDIA("550.54.15", "12.4")
 	m.AddGPUs(2)
 	host.configure(t, fmt.Sprintf("[discovery]\nroot = %q\n", m.Root))
@@ -89,7 +89,7 @@ func TestCardsAndDrivers(t *testing.T) {
 }
 
 func TestWhatKeepsSoundDevicesBack(t *testing.T) {
-	standIns := rig.NewHost(t, 2, 1)
+	standIns := testrig.NewHost(t, 2, 1)
 	host := hostOf(t, standIns)
 	standIns.Accelgate(t, "drain", "gpu=1", "--reason", "hot").Must(t)
 	host.shell(t, host.doctor(t).one(t, "host.drained", "warning", `gpu=1 is drained: "hot"`).Fix)
@@ -119,12 +119,12 @@ func TestABrokenConfigDoesNotHideHadoopsFindings(t *testing.T) {
 }
 
 func TestEngines(t *testing.T) {
-	rig.Isolated(t, rig.V1, func(t *testing.T) {
-		standIns := rig.NewHost(t, 1, 0)
+	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
+		standIns := testrig.NewHost(t, 1, 0)
 		host := hostOf(t, standIns)
-		rig.Overlay(t, "/usr")
-		rig.CopyFile(t, rig.Tool(t, "dockerd"), "/usr/bin/dockerd")
-		rig.WriteFile(t, "/usr/bin/nvidia-container-runtime-hook", "", 0o755)
+		testrig.Overlay(t, "/usr")
+		testrig.CopyFile(t, testrig.Tool(t, "dockerd"), "/usr/bin/dockerd")
+		testrig.WriteFile(t, "/usr/bin/nvidia-container-runtime-hook", "", 0o755)
 		write(t, "/etc/docker/daemon.json", "{")
 		host.doctor(t).one(t, "host.engine", "warning", "docker's settings cannot be read")
 
@@ -150,7 +150,7 @@ func TestEngines(t *testing.T) {
 }
 
 func TestCDISpecs(t *testing.T) {
-	rig.Isolated(t, rig.V1, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
 		host, m := nvidiaHost(t)
 		host.run(t, "cdi", "generate").Must(t)
 		host.doctor(t).one(t, "host.cdi", "ok", "accelgate/gpu")
@@ -167,7 +167,7 @@ func TestCDISpecs(t *testing.T) {
 			host.doctor(t).none(t, "host.cdi")
 		}
 
-		rig.Check(t, os.MkdirAll("/etc/cdi", 0o755))
+		testrig.Check(t, os.MkdirAll("/etc/cdi", 0o755))
 		for _, output := range []string{"/etc/cdi/", "/etc/cdi/site.json"} {
 			host.run(t, "cdi", "generate", "--vendor", "example.org", "--output", output).Must(t)
 			m.InstallNVIDIA(fmt.Sprint("570.1.", len(output)), "12.8")
@@ -195,32 +195,32 @@ func TestCDISpecs(t *testing.T) {
 
 // What doctor says of the executor is held against what the executor says of itself.
 func TestTheExecutorsFileAndConfig(t *testing.T) {
-	rig.Isolated(t, rig.V1, func(t *testing.T) {
-		standIns := rig.NewHost(t, 1, 0)
+	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
+		standIns := testrig.NewHost(t, 1, 0)
 		host, cluster := hostOf(t, standIns), yarn.New(t, standIns)
 		works := func() bool {
-			return rig.Finish(t, cluster.Command(t, yarn.Daemons, yarn.Executor, "--checksetup")).Code == 0
+			return testrig.Finish(t, cluster.Command(t, yarn.Daemons, yarn.Executor, "--checksetup")).Code == 0
 		}
 		const setuid = os.ModeSetuid | os.ModeSetgid | 0o050
 		chown := func(uid, gid int) {
-			rig.Check(t, os.Chown(yarn.Executor, uid, gid))
-			rig.Check(t, os.Chmod(yarn.Executor, setuid))
+			testrig.Check(t, os.Chown(yarn.Executor, uid, gid))
+			testrig.Check(t, os.Chmod(yarn.Executor, setuid))
 		}
 		bin := filepath.Dir(yarn.Executor)
 		for _, fault := range []struct {
 			id, says string
 			cause    func()
 		}{
-			{"host.executor", "mode is 0750", func() { rig.Check(t, os.Chmod(yarn.Executor, 0o750)) }},
-			{"host.executor", "mode is 6055", func() { rig.Check(t, os.Chmod(yarn.Executor, setuid|0o005)) }},
+			{"host.executor", "mode is 0750", func() { testrig.Check(t, os.Chmod(yarn.Executor, 0o750)) }},
+			{"host.executor", "mode is 6055", func() { testrig.Check(t, os.Chmod(yarn.Executor, setuid|0o005)) }},
 			{"host.executor", "owned by uid 4001", func() { chown(4001, yarn.ID(yarn.Group)) }},
 			{"host.executor", "has the group 4010", func() { chown(0, 4010) }},
-			{"host.executor-config", "writable by others", func() { rig.Check(t, os.Chmod(yarn.ConfDir, 0o775)) }},
-			{"host.executor-config", "not owned by root", func() { rig.Check(t, os.Chown(yarn.ConfDir+"/"+cfg, 4000, 0)) }},
+			{"host.executor-config", "writable by others", func() { testrig.Check(t, os.Chmod(yarn.ConfDir, 0o775)) }},
+			{"host.executor-config", "not owned by root", func() { testrig.Check(t, os.Chown(yarn.ConfDir+"/"+cfg, 4000, 0)) }},
 			{"host.executor", "nosuid", func() {
-				rig.Check(t, syscall.Mount(bin, bin, "", syscall.MS_BIND, ""))
-				t.Cleanup(func() { rig.Check(t, syscall.Unmount(bin, syscall.MNT_DETACH)) })
-				rig.Check(t, syscall.Mount("", bin, "", syscall.MS_REMOUNT|syscall.MS_BIND|syscall.MS_NOSUID, ""))
+				testrig.Check(t, syscall.Mount(bin, bin, "", syscall.MS_BIND, ""))
+				t.Cleanup(func() { testrig.Check(t, syscall.Unmount(bin, syscall.MNT_DETACH)) })
+				testrig.Check(t, syscall.Mount("", bin, "", syscall.MS_REMOUNT|syscall.MS_BIND|syscall.MS_NOSUID, ""))
 			}},
 		} {
 			fault.cause()
@@ -237,8 +237,8 @@ func TestTheExecutorsFileAndConfig(t *testing.T) {
 		}
 		host.asNobody().doctor(t, "--hadoop-conf", yarn.ConfDir).one(t, "host.executor", "ok", "setuid root")
 
-		copied := rig.Dir(t)
-		rig.Check(t, os.CopyFS(copied, os.DirFS(yarn.ConfDir)))
+		copied := testrig.Dir(t)
+		testrig.Check(t, os.CopyFS(copied, os.DirFS(yarn.ConfDir)))
 		host.doctor(t, "--hadoop-conf", copied).one(t, "host.executor-config", "warning", "the executor reads")
 		cluster.Set(t, yarn.Site, yarn.LinuxExecutor+"path", "/bin/true")
 		host.doctor(t, "--hadoop-conf", yarn.ConfDir).one(t, "host.executor", "warning", "not accelgate's")
@@ -246,15 +246,15 @@ func TestTheExecutorsFileAndConfig(t *testing.T) {
 }
 
 func TestTheNodeManagersCgroupAndDiscovery(t *testing.T) {
-	rig.EachMode(t, func(t *testing.T) {
-		standIns := rig.NewHost(t, 1, 0)
+	testrig.EachMode(t, func(t *testing.T) {
+		standIns := testrig.NewHost(t, 1, 0)
 		host, cluster := hostOf(t, standIns), yarn.New(t, standIns)
 		check := func() report { return host.doctor(t, "--hadoop-conf", yarn.ConfDir) }
 		check().one(t, "host.yarn-cgroup", "ok", cluster.CgroupDir)
 
-		rig.Check(t, os.Remove(cluster.CgroupDir))
+		testrig.Check(t, os.Remove(cluster.CgroupDir))
 		host.shell(t, check().one(t, "host.yarn-cgroup", "error", "is absent and its parent is root's").Fix)
-		rig.Finish(t, cluster.Command(t, yarn.Daemons, "/bin/mkdir", cluster.CgroupDir+"/container")).Must(t)
+		testrig.Finish(t, cluster.Command(t, yarn.Daemons, "/bin/mkdir", cluster.CgroupDir+"/container")).Must(t)
 		check().none(t, "host.yarn-")
 
 		cluster.Set(t, yarn.Site, yarn.Plugins+".gpu.path-to-discovery-executables", "/bin/true")

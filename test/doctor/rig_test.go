@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 // A host runs accelgate with a config of its own.
@@ -22,8 +22,8 @@ type host struct {
 // newHost has no device, whatever the machine has.
 func newHost(t *testing.T) *host {
 	t.Helper()
-	dir := rig.Dir(t)
-	h := &host{program: rig.Program(t, "accelgate"), config: dir + "/config.toml", stateDir: dir + "/state", env: []string{"PATH=/usr/bin:/bin"}}
+	dir := testrig.Dir(t)
+	h := &host{program: testrig.Program(t, "accelgate"), config: dir + "/config.toml", stateDir: dir + "/state", env: []string{"PATH=/usr/bin:/bin"}}
 	h.configure(t, "")
 	return h
 }
@@ -39,12 +39,12 @@ func (h *host) configure(t *testing.T, tables string) {
 // withCards gives it two GPUs and two FPGAs, each with its index as its minor.
 func (h *host) withCards(t *testing.T) *host {
 	t.Helper()
-	tables, dir := "", rig.Dir(t)
+	tables, dir := "", testrig.Dir(t)
 	for _, kind := range []string{"gpu", "fpga"} {
-		major := rig.FreeMajor(t)
+		major := testrig.FreeMajor(t)
 		for index := range uint32(2) {
 			node := fmt.Sprintf("%s/%s%d", dir, kind, index)
-			rig.Mknod(t, node, major, index)
+			testrig.Mknod(t, node, major, index)
 			tables += fmt.Sprintf("[[device]]\nkind = %q\nindex = %d\nnodes = [%q]\n", kind, index, node)
 		}
 	}
@@ -53,9 +53,9 @@ func (h *host) withCards(t *testing.T) *host {
 }
 
 // hostOf uses the configuration of a rig's host.
-func hostOf(t *testing.T, standIns *rig.Host) *host {
+func hostOf(t *testing.T, standIns *testrig.Host) *host {
 	t.Helper()
-	return &host{program: rig.Program(t, "accelgate"), config: standIns.Config, stateDir: standIns.StateDir, env: []string{"PATH=/usr/bin:/bin"}}
+	return &host{program: testrig.Program(t, "accelgate"), config: standIns.Config, stateDir: standIns.StateDir, env: []string{"PATH=/usr/bin:/bin"}}
 }
 
 func (h *host) asNobody() *host {
@@ -64,12 +64,12 @@ func (h *host) asNobody() *host {
 	return &nobody
 }
 
-func (h *host) run(t *testing.T, args ...string) rig.Result {
+func (h *host) run(t *testing.T, args ...string) testrig.Result {
 	t.Helper()
 	command := exec.Command(h.program, args...)
 	command.Env = append([]string{"ACCELGATE_CONFIG=" + h.config}, h.env...)
 	command.SysProcAttr = &syscall.SysProcAttr{Credential: h.account}
-	return rig.Finish(t, command)
+	return testrig.Finish(t, command)
 }
 
 // shell pastes a fix's commands, which follow any line of advice, into a root shell.
@@ -80,7 +80,7 @@ func (h *host) shell(t *testing.T, fix string) {
 	}
 	command := exec.Command("sh", "-ec", "sudo() { \"$@\"; }\n"+fix)
 	command.Env = []string{"ACCELGATE_CONFIG=" + h.config, "PATH=" + filepath.Dir(h.program) + ":/usr/sbin:/usr/bin:/sbin:/bin"}
-	rig.Finish(t, command).Must(t)
+	testrig.Finish(t, command).Must(t)
 }
 
 type finding struct {
@@ -152,13 +152,13 @@ func (r report) none(t *testing.T, prefix string) {
 
 func write(t *testing.T, path, text string) {
 	t.Helper()
-	rig.WriteFile(t, path, text, 0o644)
+	testrig.WriteFile(t, path, text, 0o644)
 }
 
 // fieldFiles lists real users' files, where a checkout has them beside it.
 func fieldFiles(t *testing.T, pattern string) []string {
 	t.Helper()
-	paths, err := filepath.Glob(filepath.Join(rig.Root(t), "../shared/field", pattern))
-	rig.Check(t, err)
+	paths, err := filepath.Glob(filepath.Join(testrig.Root(t), "../shared/field", pattern))
+	testrig.Check(t, err)
 	return paths
 }

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 var rounds = flag.Int("rounds", 300, "rounds of the short calls; deletion gets a sixtieth")
@@ -29,7 +29,7 @@ func medians(t *testing.T, rounds int, contenders ...func() *exec.Cmd) []float64
 			i := (round + turn) % len(contenders)
 			command := contenders[i]()
 			start := time.Now()
-			rig.Check(t, command.Run())
+			testrig.Check(t, command.Run())
 			times[i] = append(times[i], time.Since(start).Seconds()*1000)
 		}
 	}
@@ -50,9 +50,9 @@ func row(work string, value, goal float64, unit, detail string) {
 }
 
 func TestBenchShortCalls(t *testing.T) {
-	rig.Static(t, "./test/executor/testdata/empty")
+	testrig.Static(t, "./testdata/programs/empty")
 	onEachCgroupVersion(t, 8, 0, func(t *testing.T, n *deviceNode) {
-		empty := rig.Static(t, "./test/executor/testdata/empty")
+		empty := testrig.Static(t, "./testdata/programs/empty")
 		j := n.deviceJob(untilReleased).without("gpu", "1,2,3,4,5,6,7")
 		j.start()
 		pid := strconv.Itoa(j.pid())
@@ -61,7 +61,7 @@ func TestBenchShortCalls(t *testing.T) {
 			func() *exec.Cmd { return n.command("alice", "alice", "2", pid, "0") },
 			func() *exec.Cmd { return n.command(n.deviceJob("").moduleArgs("gpu", "0,2,3,4,5,6,7")...) })
 		for i, work := range []string{"signal", "`--module-gpu`, 7 of 8 denied"} {
-			row(fmt.Sprintf("executor: %s, cgroup %s", work, rig.CurrentMode()), ms[i+1]-ms[0], 1.5, " ms",
+			row(fmt.Sprintf("executor: %s, cgroup %s", work, testrig.CurrentMode()), ms[i+1]-ms[0], 1.5, " ms",
 				fmt.Sprintf("%.2f ms; an empty static Go program %.2f ms", ms[i+1], ms[0]))
 		}
 	})
@@ -75,12 +75,12 @@ func TestBenchDelete(t *testing.T) {
 			for i := range 1000 {
 				dir := n.mkdir(fmt.Sprint(tree, "/", i), alice, 0o755)
 				for file := range 100 {
-					rig.Check(t, unix.Mknod(fmt.Sprint(dir, "/", file), unix.S_IFREG|0o644, 0))
+					testrig.Check(t, unix.Mknod(fmt.Sprint(dir, "/", file), unix.S_IFREG|0o644, 0))
 				}
 			}
 			disk, err := os.Open(tree)
-			rig.Check(t, err)
-			rig.Check(t, errors.Join(unix.Syncfs(int(disk.Fd())), disk.Close()))
+			testrig.Check(t, err)
+			testrig.Check(t, errors.Join(unix.Syncfs(int(disk.Fd())), disk.Close()))
 		}
 		ms := medians(t, max(1, *rounds/60),
 			func() *exec.Cmd { plant(); return exec.Command("rm", "-rf", tree) },
@@ -103,7 +103,7 @@ func mebibytes(pid int, file string, fields ...string) (sum float64) {
 }
 
 func TestBenchMemory(t *testing.T) {
-	rig.Isolated(t, rig.CurrentMode(), func(t *testing.T) {
+	testrig.Isolated(t, testrig.CurrentMode(), func(t *testing.T) {
 		n := newDeviceNode(t, 2, 0)
 		for _, cores := range []string{"2", "256"} {
 			j := n.deviceJob(untilReleased).without("gpu", "1")
@@ -117,7 +117,7 @@ func TestBenchMemory(t *testing.T) {
 			wantExit(t, executor.Wait(), 0)
 		}
 
-		executor := rig.Start(t, n.after("ulimit -n 1024", "alice", "alice", "3", deepTree(n.node, 100_000)))
+		executor := testrig.Start(t, n.after("ulimit -n 1024", "alice", "alice", "3", deepTree(n.node, 100_000)))
 		var peak float64
 		for ; !executor.Ended(); time.Sleep(5 * time.Millisecond) {
 			peak = max(peak, mebibytes(executor.Pid(), "status", "VmHWM:"))

@@ -10,13 +10,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 // deviceNode is a node whose NodeManager has a device hierarchy.
 type deviceNode struct {
 	*node
-	host      *rig.Host
+	host      *testrig.Host
 	top       string // the folder of a cgroup that is the test's own
 	hierarchy string
 	cgroups   string // the [cgroups] section
@@ -25,20 +25,20 @@ type deviceNode struct {
 // onEachCgroupVersion gives body that many stand-in devices, an inventory of them, and every module.
 func onEachCgroupVersion(t *testing.T, gpus, fpgas int, body func(t *testing.T, n *deviceNode)) {
 	t.Helper()
-	for _, mode := range []rig.Mode{rig.V1, rig.V2} {
+	for _, mode := range []testrig.Mode{testrig.V1, testrig.V2} {
 		t.Run(string(mode), func(t *testing.T) {
-			rig.Isolated(t, mode, func(t *testing.T) { body(t, newDeviceNode(t, gpus, fpgas)) })
+			testrig.Isolated(t, mode, func(t *testing.T) { body(t, newDeviceNode(t, gpus, fpgas)) })
 		})
 	}
 }
 
 func newDeviceNode(t *testing.T, gpus, fpgas int) *deviceNode {
-	n := &deviceNode{node: newNode(t), host: rig.NewHost(t, gpus, fpgas)}
-	rig.Check(t, os.Symlink(rig.Program(t, "accelgate"), n.dir+"/bin/accelgate"))
-	own := rig.Cgroup(t)
+	n := &deviceNode{node: newNode(t), host: testrig.NewHost(t, gpus, fpgas)}
+	testrig.Check(t, os.Symlink(testrig.Program(t, "accelgate"), n.dir+"/bin/accelgate"))
+	own := testrig.Cgroup(t)
 	root, hierarchy := "/sys/fs/cgroup", own+"/yarn"
 	n.top = root + "/devices" + own
-	if rig.CurrentMode() == rig.V2 {
+	if testrig.CurrentMode() == testrig.V2 {
 		root, hierarchy = root+own, "yarn"
 		n.top = root
 	}
@@ -54,7 +54,7 @@ func (n *deviceNode) configure(lines string) {
 
 // probe is a line of script that tries every device.
 func (n *deviceNode) probe(more ...string) string {
-	command := rig.Probe(n.t)
+	command := testrig.Probe(n.t)
 	for _, device := range n.host.Devices {
 		command += " " + device.Path
 	}
@@ -73,8 +73,8 @@ func (n *deviceNode) cgroupOf(j *job) string { return n.hierarchy + "/" + j.id }
 // wantTidy ends a job as the NodeManager does, which can remove only an empty cgroup, and only on v1.
 func (n *deviceNode) wantTidy(j *job) {
 	n.t.Helper()
-	if rig.CurrentMode() == rig.V1 {
-		rig.Check(n.t, os.Remove(n.cgroupOf(j)))
+	if testrig.CurrentMode() == testrig.V1 {
+		testrig.Check(n.t, os.Remove(n.cgroupOf(j)))
 	}
 	wantGone(n.t, n.cgroupOf(j))
 }
@@ -103,12 +103,12 @@ func (n *deviceNode) wantOpen(output string, names ...string) {
 			want[device.Path] = "open"
 		}
 	}
-	rig.CheckVerdicts(n.t, output, want)
+	testrig.CheckVerdicts(n.t, output, want)
 }
 
 func TestJobJoinsEveryCgroupWithAllItsThreads(t *testing.T) {
-	rig.Isolated(t, rig.V1, func(t *testing.T) {
-		n, own := newNode(t), rig.Cgroup(t)
+	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
+		n, own := newNode(t), testrig.Cgroup(t)
 		for range 10 { // "tasks" moves one thread, which need not be the one that runs the job
 			j := n.job("cat /proc/self/cgroup")
 			j.resource = "cgroups=none%" + n.mkdir("/sys/fs/cgroup/freezer"+own, yarn, 0o755) + "/tasks%" +
@@ -121,11 +121,11 @@ func TestJobJoinsEveryCgroupWithAllItsThreads(t *testing.T) {
 }
 
 func TestMountCgroups(t *testing.T) {
-	rig.Isolated(t, rig.V1, func(t *testing.T) {
-		n, own := newNode(t), rig.Cgroup(t)
+	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
+		n, own := newNode(t), testrig.Cgroup(t)
 		n.configure("feature.mount-cgroup.enabled=true\n")
 		point := n.mkdir(n.dir+"/cgroups/freezer", 0, 0o755)
-		mount := func(hierarchy, pair string) rig.Result { return n.call("--mount-cgroups", hierarchy, pair) }
+		mount := func(hierarchy, pair string) testrig.Result { return n.call("--mount-cgroups", hierarchy, pair) }
 
 		for _, hierarchy := range []string{"", "/", ".", own + "/.."} {
 			wantExit(t, mount(hierarchy, "freezer="+point), 3, "hierarchy")
@@ -139,9 +139,9 @@ func TestMountCgroups(t *testing.T) {
 		wantEmpty(t, point)
 
 		wantExit(t, mount(own+"/yarn", "freezer="+point), 0)
-		defer func() { rig.Check(t, unix.Unmount(point, 0)) }()
+		defer func() { testrig.Check(t, unix.Unmount(point, 0)) }()
 		wantOwner(t, point+own+"/yarn", yarn, hadoop, 0o750)
 		wantOwner(t, point+own+"/yarn/tasks", yarn, hadoop, 0o644)
-		rig.Finish(t, asYarn("/bin/mkdir", point+own+"/yarn/container")).Must(t)
+		testrig.Finish(t, asYarn("/bin/mkdir", point+own+"/yarn/container")).Must(t)
 	})
 }

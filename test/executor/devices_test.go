@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 // held lists the leases that `accelgate status` shows, as "CONTAINER gpu0 fpga1".
@@ -30,7 +30,7 @@ func TestJobsGetOnlyTheirDevices(t *testing.T) {
 		first := n.deviceJob(n.probe()+untilReleased).without("gpu", "1").without("fpga", "")
 		first.resource += "%" + strings.TrimPrefix(first.resource, "cgroups=") // once for each plugin
 		second := n.deviceJob(n.probe()+untilReleased).without("gpu", "0").without("fpga", "2")
-		running := []*rig.Process{first.start(), second.start()}
+		running := []*testrig.Process{first.start(), second.start()}
 		n.wantOpen(running[0].Output(), "gpu0", "fpga0")
 		n.wantOpen(running[1].Output(), "gpu1")
 		n.wantOpen(n.deviceJob(n.probe()).without("gpu", "0,1").without("fpga", "2").run().Must(t))
@@ -52,8 +52,8 @@ func TestJobsGetOnlyTheirDevices(t *testing.T) {
 
 func TestIsolationWithNoInventory(t *testing.T) {
 	onEachCgroupVersion(t, 2, 2, func(t *testing.T, n *deviceNode) {
-		rig.Check(t, os.Remove(n.host.Config))
-		rig.Check(t, os.Remove(n.dir+"/bin/accelgate"))
+		testrig.Check(t, os.Remove(n.host.Config))
+		testrig.Check(t, os.Remove(n.dir+"/bin/accelgate"))
 		major := n.host.Devices[0].Major
 		n.configure(fmt.Sprintf("[gpu]\ngpu.major-device-number=%d\ngpu.allowed-device-minor-numbers=0,1\n[fpga]\nfpga.major-device-number=%[1]d", major))
 		n.wantOpen(n.deviceJob(n.probe()).without("gpu", "0").without("fpga", "3").run().Must(t), "gpu1", "fpga0")
@@ -92,15 +92,15 @@ func TestDevicesModule(t *testing.T) {
 
 func TestEveryNodeOfAWithheldDeviceIsDenied(t *testing.T) {
 	onEachCgroupVersion(t, 0, 0, func(t *testing.T, n *deviceNode) {
-		dev, major := n.host.NodeDir, rig.FreeMajor(t)
+		dev, major := n.host.NodeDir, testrig.FreeMajor(t)
 		for i, name := range []string{"card0", "card1", "render0", "render1", "control"} {
-			rig.Mknod(t, dev+"/"+name, major, uint32(i))
+			testrig.Mknod(t, dev+"/"+name, major, uint32(i))
 		}
 		for i := range 2 {
 			n.host.Tables += fmt.Sprintf("[[device]]\nkind='gpu'\nindex=%d\nid='g%[1]d'\nnodes=['%[2]s/card%[1]d','%[2]s/render%[1]d','%[2]s/control']\n", i, dev)
 		}
 		n.host.Save(t)
-		rig.CheckVerdicts(t, n.deviceJob(n.probe(dev+"/*")).without("gpu", "0").run().Must(t), map[string]string{
+		testrig.CheckVerdicts(t, n.deviceJob(n.probe(dev+"/*")).without("gpu", "0").run().Must(t), map[string]string{
 			dev + "/card0": "refused", dev + "/render0": "refused", dev + "/card1": "open", dev + "/render1": "open", dev + "/control": "open",
 		})
 	})
@@ -118,7 +118,7 @@ func TestGPUsOutsideYARNsListAreDenied(t *testing.T) {
 		check()
 		// A call that names GPU 2 shows that this is not the NodeManager's yarn-site.xml.
 		n.wantOpen(n.deviceJob(n.probe()).without("gpu", "2").run().Must(t), "gpu0", "gpu1")
-		rig.Check(t, os.Remove(site))
+		testrig.Check(t, os.Remove(site))
 
 		n.configure("[gpu]\ngpu.allowed-device-minor-numbers=0,1")
 		check()
@@ -147,8 +147,8 @@ func TestDevicesThatCannotBeHad(t *testing.T) {
 		refused("drained")
 
 		n.host.Accelgate(t, "resume", "gpu=1").Must(t)
-		holder := rig.Start(t, n.host.Command(t, "run", "--devices", "gpu:2", "--", "sh", "-c", "echo running; exec sleep 1000"))
-		rig.Eventually(t, "the holder", func() bool { return holder.Output() != "" || holder.Ended() })
+		holder := testrig.Start(t, n.host.Command(t, "run", "--devices", "gpu:2", "--", "sh", "-c", "echo running; exec sleep 1000"))
+		testrig.Eventually(t, "the holder", func() bool { return holder.Output() != "" || holder.Ended() })
 		refused("held")
 		holder.Stop(15)
 		n.wantOpen(n.deviceJob(n.probe()).without("gpu", "0").run().Must(t), "gpu1")
@@ -156,7 +156,7 @@ func TestDevicesThatCannotBeHad(t *testing.T) {
 }
 
 func TestRulesFollowTheJobToItsCPUCgroup(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		n := newDeviceNode(t, 2, 1)
 		for _, order := range []string{"%[1]s%%%[2]s", "%[2]s%%%[1]s"} {
 			j := n.deviceJob(n.probe()+"; cat /proc/self/cgroup").without("gpu", "1").without("fpga", "2")
@@ -179,16 +179,16 @@ func TestNothingOfAJobKeepsItsDevice(t *testing.T) {
 	onEachCgroupVersion(t, 1, 0, func(t *testing.T, n *deviceNode) {
 		j := n.deviceJob(`setsid sh -c 'trap "" TERM; echo $$ > stray; exec sleep 1000' & until [ -s stray ]; do sleep 0.01; done`)
 		wantExit(t, j.without("gpu", "").run(), 0)
-		stray, err := strconv.Atoi(strings.TrimSpace(rig.ReadFile(t, j.work+"/stray")))
-		rig.Check(t, err)
-		rig.Eventually(t, "the stray process to end", func() bool { return !alive(stray) })
+		stray, err := strconv.Atoi(strings.TrimSpace(testrig.ReadFile(t, j.work+"/stray")))
+		testrig.Check(t, err)
+		testrig.Eventually(t, "the stray process to end", func() bool { return !alive(stray) })
 		n.wantTidy(j)
 	})
 }
 
 func TestNoJobStartsWithoutARecord(t *testing.T) {
 	onEachCgroupVersion(t, 2, 0, func(t *testing.T, n *deviceNode) {
-		rig.Tmpfs(t, "/run/small", 1<<20)
+		testrig.Tmpfs(t, "/run/small", 1<<20)
 		n.host.StateDir = "/run/small"
 		n.host.Save(t)
 		j := n.deviceJob("echo ran").without("gpu", "1")
@@ -206,11 +206,11 @@ func TestShellSharesTheJobsDevices(t *testing.T) {
 	onEachCgroupVersion(t, 2, 0, func(t *testing.T, n *deviceNode) {
 		n.configure("feature.terminal.enabled=true")
 		j := n.deviceJob(untilReleased).without("gpu", "1")
-		shell := func(user string) rig.Result {
+		shell := func(user string) testrig.Result {
 			command := n.command("--exec-container", n.private("shell.cmd",
 				"[command-execution]\n  workdir="+j.work+"\n  launch-command=/bin/sh,-i\n  user="+user+"\n  command=exec\n"))
 			command.Stdin = strings.NewReader("echo; " + n.probe() + "; test -t 0 && echo $(id -un) in $(pwd)\nexit 7\n")
-			return rig.Finish(t, command)
+			return testrig.Finish(t, command)
 		}
 		running := j.start()
 		result := shell("alice")
@@ -232,7 +232,7 @@ func TestKilledJobKeepsItsTimeToShutDown(t *testing.T) {
 		j := n.deviceJob(`(trap '' TERM; echo running; until [ -e release ]; do sleep 0.02; done; touch saved) & wait`).without("gpu", "")
 		executor := j.start()
 		wantExit(t, n.call("alice", "alice", "2", strconv.Itoa(j.pid()), "15"), 0)
-		rig.Eventually(t, "the exit code", func() bool { return exists(j.pidFile + ".exitcode") })
+		testrig.Eventually(t, "the exit code", func() bool { return exists(j.pidFile + ".exitcode") })
 		wantExit(t, n.deviceJob("").without("gpu", "0").run(), 0) // meanwhile
 		wantText(t, "the status", n.held(), j.id+" gpu0")
 		j.release()
@@ -248,14 +248,14 @@ func TestDeviceThatVanishesBeforeTheLaunch(t *testing.T) {
 		wantExit(t, n.deviceJob("").without("gpu", "0,1").run(), 0)
 		loser, other := n.deviceJob("echo ran").without("gpu", "1"), n.deviceJob(n.probe()).without("gpu", "0")
 		gone := n.host.Devices[0]
-		rig.Check(t, os.Remove(gone.Path))
+		testrig.Check(t, os.Remove(gone.Path))
 		result := loser.run()
 		wantExit(t, result, 27, "gpu=0 is unusable")
 		wantText(t, "the output", said(result.Stdout), "")
 
 		n.write(other.script, "echo running; until [ -e release ]; do sleep 0.02; done; "+n.probe(), yarn)
 		running := other.start()
-		rig.Mknod(t, gone.Path, gone.Major, gone.Minor)
+		testrig.Mknod(t, gone.Path, gone.Major, gone.Minor)
 		other.release()
 		n.wantOpen(running.Wait().Must(t), "gpu1")
 	})
@@ -264,8 +264,8 @@ func TestDeviceThatVanishesBeforeTheLaunch(t *testing.T) {
 func TestFailedDiscoveryStartsNoJob(t *testing.T) {
 	onEachCgroupVersion(t, 2, 0, func(t *testing.T, n *deviceNode) {
 		script := n.dir + "/discover"
-		rig.WriteFile(t, script, "#!/bin/sh\nexec sleep 1000\n", 0o755)
-		n.configure(fmt.Sprint("[gpu]\ngpu.major-device-number=", rig.FreeMajor(t)))
+		testrig.WriteFile(t, script, "#!/bin/sh\nexec sleep 1000\n", 0o755)
+		n.configure(fmt.Sprint("[gpu]\ngpu.major-device-number=", testrig.FreeMajor(t)))
 		n.host.Devices, n.host.Discovery = nil, fmt.Sprintf("providers = ['script']\nscript = '%s'\ntimeout = '200ms'", script)
 		n.host.Save(t)
 		wantExit(t, n.call(n.deviceJob("").moduleArgs("gpu", "0")...), 255, "cannot be denied", "discovery failed")
@@ -275,7 +275,7 @@ func TestFailedDiscoveryStartsNoJob(t *testing.T) {
 // The executor runs accelgate as root.
 func TestAccelgateMustBeRootsAlone(t *testing.T) {
 	onEachCgroupVersion(t, 2, 0, func(t *testing.T, n *deviceNode) {
-		rig.Check(t, os.Chown(n.dir+"/bin", yarn, hadoop))
+		testrig.Check(t, os.Chown(n.dir+"/bin", yarn, hadoop))
 		wantExit(t, n.call(n.deviceJob("").moduleArgs("gpu", "0")...), 255, "cannot be trusted")
 		wantGone(t, n.host.StateDir+"/inventory.json")
 	})
@@ -283,11 +283,11 @@ func TestAccelgateMustBeRootsAlone(t *testing.T) {
 
 func TestReadOnlyStateStartsNoJob(t *testing.T) {
 	onEachCgroupVersion(t, 2, 0, func(t *testing.T, n *deviceNode) {
-		rig.Tmpfs(t, "/run/state", 1<<20)
+		testrig.Tmpfs(t, "/run/state", 1<<20)
 		n.host.StateDir = "/run/state"
 		n.host.Save(t)
 		j := n.deviceJob("echo ran").without("gpu", "1")
-		rig.Check(t, unix.Mount("", "/run/state", "", unix.MS_REMOUNT|unix.MS_RDONLY, ""))
+		testrig.Check(t, unix.Mount("", "/run/state", "", unix.MS_REMOUNT|unix.MS_RDONLY, ""))
 		wantExit(t, n.call(n.deviceJob("").moduleArgs("gpu", "0")...), 255, "read-only")
 		result := j.run()
 		wantExit(t, result, 27, "read-only")
@@ -311,7 +311,7 @@ func TestTheFirstJobOnADrainedCardFails(t *testing.T) {
 			wantExit(t, n.call("--checksetup"), 0)
 			wantExit(t, n.deviceJob("true").without("gpu", "0").run(), 27, "drained")
 		}
-		if log := rig.ReadFile(t, n.host.StateDir+"/audit.log"); strings.Count(log, `"refusal"`) != 2 {
+		if log := testrig.ReadFile(t, n.host.StateDir+"/audit.log"); strings.Count(log, `"refusal"`) != 2 {
 			t.Errorf("want two refusals in the audit log:\n%s", log)
 		}
 	})
@@ -335,9 +335,9 @@ func TestALockOnAJobsCgroupHoldsNothingUp(t *testing.T) {
 	onEachCgroupVersion(t, 2, 0, func(t *testing.T, n *deviceNode) {
 		j := n.deviceJob(n.probe())
 		dir, err := os.Open(n.cgroupOf(j))
-		rig.Check(t, err)
+		testrig.Check(t, err)
 		defer dir.Close()
-		rig.Check(t, unix.Flock(int(dir.Fd()), unix.LOCK_EX))
+		testrig.Check(t, unix.Flock(int(dir.Fd()), unix.LOCK_EX))
 		n.wantOpen(j.without("gpu", "1").run().Must(t), "gpu0")
 	})
 }

@@ -9,10 +9,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
-func (n *node) delete(args ...string) rig.Result {
+func (n *node) delete(args ...string) testrig.Result {
 	return n.call(append([]string{"alice", "alice", "3"}, args...)...)
 }
 
@@ -51,22 +51,22 @@ func TestDeleteNeverLeavesItsTree(t *testing.T) {
 		n.link(outside, tree+"/link", alice)
 		n.link(outside, home+"/link", alice)
 		mount := n.mkdir(tree+"/mount", alice, 0o700)
-		rig.Check(t, unix.Mount(outside, mount, "", unix.MS_BIND, ""))
+		testrig.Check(t, unix.Mount(outside, mount, "", unix.MS_BIND, ""))
 
 		wantExit(t, n.delete(tree), 255, "busy")
 		wantGone(t, tree+"/link")
-		rig.Check(t, unix.Unmount(mount, 0))
+		testrig.Check(t, unix.Unmount(mount, 0))
 		wantExit(t, n.delete(home+"/link/precious"), 255, "symbolic link")
 		wantExit(t, n.delete("precious", home+"/link"), 255, "symbolic link")
 		wantExit(t, n.delete("../outside", tree), 255, "no ..")
 		wantExit(t, n.delete(home+"/link/"), 0)
 		wantGone(t, home+"/link")
 		wantExit(t, n.call("bob", "alice", "3", "", outside), 255, "permission denied")
-		wantText(t, "the file outside", rig.ReadFile(t, precious), "kept")
+		wantText(t, "the file outside", testrig.ReadFile(t, precious), "kept")
 
 		managers := n.private("state", "kept")
 		wantExit(t, n.delete("", n.locals[0]+"/nmPrivate"), 255, "permission denied")
-		wantText(t, "the NodeManager's file", rig.ReadFile(t, managers), "kept")
+		wantText(t, "the NodeManager's file", testrig.ReadFile(t, managers), "kept")
 	})
 }
 
@@ -83,19 +83,19 @@ func TestDeleteCopesWithOddTrees(t *testing.T) {
 
 // deepTree makes a chain of alice's folders, on a disk that vanishes with the test.
 func deepTree(n *node, levels int) string {
-	rig.Tmpfs(n.t, n.dir+"/deep", 1<<20)
-	n.t.Cleanup(func() { rig.Check(n.t, unix.Unmount(n.dir+"/deep", unix.MNT_DETACH)) })
+	testrig.Tmpfs(n.t, n.dir+"/deep", 1<<20)
+	n.t.Cleanup(func() { testrig.Check(n.t, unix.Unmount(n.dir+"/deep", unix.MNT_DETACH)) })
 	top := n.mkdir(n.mkdir(n.dir+"/deep/home", alice, 0o700)+"/tree", alice, 0o700)
 	dir, err := unix.Open(top, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	rig.Check(n.t, err)
+	testrig.Check(n.t, err)
 	name := strings.Repeat("n", 200)
 	for level := range levels {
-		rig.Check(n.t, errors.Join(unix.Mkdirat(dir, name, uint32(level%2*0o700)), unix.Fchownat(dir, name, alice, alice, 0)))
+		testrig.Check(n.t, errors.Join(unix.Mkdirat(dir, name, uint32(level%2*0o700)), unix.Fchownat(dir, name, alice, alice, 0)))
 		below, err := unix.Openat(dir, name, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-		rig.Check(n.t, errors.Join(err, unix.Close(dir)))
+		testrig.Check(n.t, errors.Join(err, unix.Close(dir)))
 		dir = below
 	}
-	rig.Check(n.t, unix.Close(dir))
+	testrig.Check(n.t, unix.Close(dir))
 	return top
 }
 
@@ -103,7 +103,7 @@ func TestDeleteHundredThousandLevels(t *testing.T) {
 	onNode(t, func(t *testing.T, n *node) {
 		top := deepTree(n, 100_000)
 		// RLIMIT_DATA would count the address space that Go only reserves, so the benchmark has the memory.
-		wantExit(t, rig.Finish(t, n.after("ulimit -n 1024", "alice", "alice", "3", top)), 0)
+		wantExit(t, testrig.Finish(t, n.after("ulimit -n 1024", "alice", "alice", "3", top)), 0)
 		wantGone(t, top)
 	})
 }
@@ -111,7 +111,7 @@ func TestDeleteHundredThousandLevels(t *testing.T) {
 func TestList(t *testing.T) {
 	onNode(t, func(t *testing.T, n *node) {
 		dir := n.mkdir(n.dir+"/listed", alice, 0o700)
-		list := func(user, path string) rig.Result { return n.call(user, user, "5", path) }
+		list := func(user, path string) testrig.Result { return n.call(user, user, "5", path) }
 		wantText(t, "an empty listing", list("alice", dir).Must(t),
 			"main : command provided 5\nmain : run as user is alice\nmain : requested yarn user is alice\n")
 		for _, name := range []string{"b.jar", ".hidden", "a b", "\xff", "two\n..\nlines"} {
@@ -133,18 +133,18 @@ func TestSysfsSync(t *testing.T) {
 		n.configure("feature.yarn.sysfs.enabled=true\n")
 		j := n.job("mkdir -p ../filecache/10/sysfs.tar/sysfs")
 		wantExit(t, j.run(), 0)
-		sync := func() rig.Result { return n.call("alice", "alice", "6", app, strings.Join(n.locals, "%")) }
+		sync := func() testrig.Result { return n.call("alice", "alice", "6", app, strings.Join(n.locals, "%")) }
 		wantExit(t, sync(), 18, "app.json")
 		for version, local := range n.locals {
 			description := n.write(local+"/nmPrivate/"+app+"/sysfs/app.json", fmt.Sprint(version), yarn)
-			rig.Check(t, unix.Utimes(description, []unix.Timeval{{}, {Sec: int64(version)}}))
+			testrig.Check(t, unix.Utimes(description, []unix.Timeval{{}, {Sec: int64(version)}}))
 			wantExit(t, sync(), 0)
 			for _, path := range []string{j.work + "/sysfs/app.json", j.work + "/../filecache/10/sysfs.tar/sysfs/app.json"} {
-				wantText(t, path, rig.ReadFile(t, path), fmt.Sprint(version))
+				wantText(t, path, testrig.ReadFile(t, path), fmt.Sprint(version))
 				wantOwner(t, path, alice, hadoop, 0o750)
 			}
 		}
-		rig.Check(t, os.Truncate(n.locals[1]+"/nmPrivate/"+app+"/sysfs/app.json", 16<<20+1))
+		testrig.Check(t, os.Truncate(n.locals[1]+"/nmPrivate/"+app+"/sysfs/app.json", 16<<20+1))
 		wantExit(t, sync(), 18, "limit")
 	})
 }

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 // The NodeManager leaves FPGAs that other jobs hold out of --excluded_fpgas.
@@ -18,8 +18,8 @@ func TestFPGAsOfOtherJobsAreDenied(t *testing.T) {
 		running := first.without("fpga", "1,2").start()
 		n.wantOpen(running.Output(), "fpga0")
 		// The third's call and launch both overtake the second's call.
-		early := rig.Start(t, n.command(third.without("fpga", "").args()...))
-		rig.Eventually(t, "the third's launch", func() bool { return exists(third.work + "/container_tokens") })
+		early := testrig.Start(t, n.command(third.without("fpga", "").args()...))
+		testrig.Eventually(t, "the third's launch", func() bool { return exists(third.work + "/container_tokens") })
 		n.wantOpen(second.without("fpga", "2").start().Output(), "fpga1")
 		n.wantOpen(third.await(early).Output(), "fpga2")
 
@@ -37,7 +37,7 @@ func TestFPGAOfAJobThatHasJustEnded(t *testing.T) {
 		tick := func() { time.Sleep(50 * time.Millisecond) } // more than the clocks that stamp files and cgroups differ by
 		cleanUp := func(j *job) {
 			tick()
-			rig.Check(t, errors.Join(os.Remove(j.pidFile), os.Remove(j.pidFile+".exitcode")))
+			testrig.Check(t, errors.Join(os.Remove(j.pidFile), os.Remove(j.pidFile+".exitcode")))
 			tick()
 		}
 

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 func TestLaunchMakesHadoopsFiles(t *testing.T) {
@@ -82,7 +82,7 @@ func TestLaunchFailures(t *testing.T) {
 	onNode(t, func(t *testing.T, n *node) {
 		rootsSecret := n.write(n.dir+"/secret", "echo ran", 0)
 		pipe := n.locals[0] + "/nmPrivate/pipe"
-		rig.Check(t, syscall.Mkfifo(pipe, 0o666))
+		testrig.Check(t, syscall.Mkfifo(pipe, 0o666))
 		for _, c := range []struct {
 			change func(*job)
 			code   int
@@ -109,8 +109,8 @@ func TestLaunchFailures(t *testing.T) {
 			wantExit(t, result, c.code, c.phrase)
 			wantText(t, "the output", said(result.Stdout), "")
 		}
-		wantText(t, "root's file", rig.ReadFile(t, rootsSecret), "echo ran")
-		wantText(t, "root's file", rig.ReadFile(t, n.dir+"/cgroup.procs"), "")
+		wantText(t, "root's file", testrig.ReadFile(t, rootsSecret), "echo ran")
+		wantText(t, "root's file", testrig.ReadFile(t, n.dir+"/cgroup.procs"), "")
 
 		j := n.job("echo ran")
 		n.logs = []string{n.dir}
@@ -131,8 +131,8 @@ func TestJobHasNoPrivilegeAndNoDescriptor(t *testing.T) {
 			"true", "exec 7</etc/passwd 200</etc/group", "exec 0<&- 2>&-", "umask 0", "umask 777", "trap '' CHLD HUP TERM",
 			"export GODEBUG=gctrace=1,asyncpreemptoff=1 GOTRACEBACK=crash GOGC=1 GOMAXPROCS=64 TMPDIR=/absent LD_LIBRARY_PATH=/absent",
 		} {
-			rig.Check(t, os.RemoveAll(n.locals[0]+"/usercache/alice"))
-			output := said(rig.Finish(t, n.after(prelude, j.args()...)).Must(t))
+			testrig.Check(t, os.RemoveAll(n.locals[0]+"/usercache/alice"))
+			output := said(testrig.Finish(t, n.after(prelude, j.args()...)).Must(t))
 			wantText(t, "after "+prelude+", the job", strings.Join(strings.Fields(output), " "), want)
 			wantOwner(t, j.work, alice, hadoop, 0o2750)
 			wantOwner(t, j.pidFile, yarn, hadoop, 0o700)
@@ -153,7 +153,7 @@ func TestLoweredLimitsFailClosed(t *testing.T) {
 		ran := 0
 		for _, limit := range []string{"-f 0", "-u 1", "-n 4", "-n 6", "-n 8", "-n 10", "-n 12", "-n 14", "-n 20", "-n 64", "-s 256", "-v 200000"} {
 			j := n.job("echo $UID $EUID")
-			result := rig.Finish(t, n.after("ulimit "+limit, j.args()...))
+			result := testrig.Finish(t, n.after("ulimit "+limit, j.args()...))
 			switch output := said(result.Stdout); {
 			case result.Code == 0 && output == "64201 64201\n":
 				ran++
@@ -170,13 +170,13 @@ func TestLoweredLimitsFailClosed(t *testing.T) {
 func TestJobInheritsFromTheNodeManager(t *testing.T) {
 	onNode(t, func(t *testing.T, n *node) {
 		// A getent on the caller's PATH would run as root if the executor looked there.
-		rig.WriteFile(t, n.dir+"/path/getent", "#!/bin/sh\nexit 1\n", 0o755)
+		testrig.WriteFile(t, n.dir+"/path/getent", "#!/bin/sh\nexit 1\n", 0o755)
 		j := n.job(`echo "$ODD|$GOTRACEBACK|$GOMAXPROCS|$GODEBUG"; nice; ulimit -Sn; numactl --show | grep -E '^(policy|physcpubind)'`)
 		command := asYarn(append([]string{"/bin/bash", "-c", `ulimit -Sn 500; exec nice -n 3 numactl --interleave=0 --physcpubind=0 "$@"`, "bash", n.program}, j.args()...)...)
 		command.Env = []string{"PATH=" + n.dir + "/path:/usr/bin:/bin", "ODD=a=b \xff"}
-		niceness, err := strconv.Atoi(strings.TrimSpace(rig.Run(t, "nice").Must(t)))
-		rig.Check(t, err)
-		wantText(t, "the job's inheritance", said(rig.Finish(t, command).Must(t)),
+		niceness, err := strconv.Atoi(strings.TrimSpace(testrig.Run(t, "nice").Must(t)))
+		testrig.Check(t, err)
+		wantText(t, "the job's inheritance", said(testrig.Finish(t, command).Must(t)),
 			fmt.Sprintf("a=b \xff|||\n%d\n500\npolicy: interleave\nphyscpubind: 0 \n", min(19, niceness+3)))
 	})
 }
@@ -186,17 +186,17 @@ func TestJobOutlivesTheNodeManager(t *testing.T) {
 		j := n.job("exec >/dev/null 2>&1; touch started" + untilReleased + "exit 22")
 		command := n.command(j.args()...)
 		reader, writer, err := os.Pipe()
-		rig.Check(t, err)
+		testrig.Check(t, err)
 		command.Stdout, command.Stderr = writer, writer
-		executor := rig.Start(t, command)
-		rig.Eventually(t, "the job", func() bool { return exists(j.work+"/started") || executor.Ended() })
-		rig.Check(t, reader.Close())
-		rig.Check(t, writer.Close())
+		executor := testrig.Start(t, command)
+		testrig.Eventually(t, "the job", func() bool { return exists(j.work+"/started") || executor.Ended() })
+		testrig.Check(t, reader.Close())
+		testrig.Check(t, writer.Close())
 		waitForSmallWaiter(t, executor.Pid())
 		for _, signal := range []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM} {
-			rig.Check(t, syscall.Kill(executor.Pid(), signal))
+			testrig.Check(t, syscall.Kill(executor.Pid(), signal))
 		}
-		rig.Check(t, os.Remove(n.cfg)) // an upgrade under way
+		testrig.Check(t, os.Remove(n.cfg)) // an upgrade under way
 		j.release()
 		wantExit(t, executor.Wait(), 1)
 		wantText(t, "the exit code", j.exitCode(), "22")
@@ -204,7 +204,7 @@ func TestJobOutlivesTheNodeManager(t *testing.T) {
 }
 
 func waitForSmallWaiter(t *testing.T, pid int) {
-	rig.Eventually(t, "the executor to wait", func() bool {
+	testrig.Eventually(t, "the executor to wait", func() bool {
 		calls, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/syscall", pid))
 		for _, path := range calls {
 			if call, _ := os.ReadFile(path); strings.HasPrefix(string(call), fmt.Sprint(syscall.SYS_WAIT4, " ")) {
@@ -220,8 +220,8 @@ func TestSignal(t *testing.T) {
 		j := n.job("sleep 1000 & echo $! > child" + untilReleased)
 		executor := j.start()
 		pid := strconv.Itoa(j.pid())
-		child, err := strconv.Atoi(strings.TrimSpace(rig.ReadFile(t, j.work+"/child")))
-		rig.Check(t, err)
+		child, err := strconv.Atoi(strings.TrimSpace(testrig.ReadFile(t, j.work+"/child")))
+		testrig.Check(t, err)
 		wantExit(t, n.call("alice", "alice", "2", pid, "0"), 0)
 		wantExit(t, n.call("bob", "bob", "2", pid, "9"), 9)
 		wantExit(t, n.call("alice", "alice", "2", pid, "1000"), 8)
@@ -230,7 +230,7 @@ func TestSignal(t *testing.T) {
 		}
 		wantExit(t, n.call("alice", "alice", "2", pid, "15"), 0)
 		wantExit(t, executor.Wait(), 143)
-		rig.Eventually(t, "the whole group to end", func() bool { return !alive(child) })
+		testrig.Eventually(t, "the whole group to end", func() bool { return !alive(child) })
 
 		ended := n.job("true")
 		wantExit(t, ended.run(), 0)

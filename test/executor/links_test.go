@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 func TestLinksInPlaceOfFoldersAreNotFollowed(t *testing.T) {
@@ -24,7 +24,7 @@ func TestLinksInPlaceOfFoldersAreNotFollowed(t *testing.T) {
 			j.run().MustFail(t, path, "symbolic link")
 			wantEmpty(t, target)
 			wantOwner(t, target, yarn, yarn, 0o777)
-			rig.Check(t, os.Remove(path))
+			testrig.Check(t, os.Remove(path))
 		}
 	})
 }
@@ -34,13 +34,13 @@ func TestLinksInPlaceOfFilesAreReplaced(t *testing.T) {
 		j := n.job("true")
 		wantExit(t, j.run(), 0)
 		victim := n.dir + "/victim"
-		rig.WriteFile(t, victim, "untouched", 0o666)
-		rig.Check(t, os.Chmod(victim, 0o666))
+		testrig.WriteFile(t, victim, "untouched", 0o666)
+		testrig.Check(t, os.Chmod(victim, 0o666))
 		for _, path := range []string{j.work + "/launch_container.sh", j.work + "/container_tokens", j.pidFile, j.pidFile + ".exitcode"} {
 			n.link(victim, path, alice)
 		}
 		wantExit(t, j.run(), 0)
-		wantText(t, "the victim", rig.ReadFile(t, victim), "untouched")
+		wantText(t, "the victim", testrig.ReadFile(t, victim), "untouched")
 		wantText(t, "the exit code", j.exitCode(), "0")
 
 		n.link(victim, j.tokens, yarn)

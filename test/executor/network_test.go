@@ -4,14 +4,14 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 // TestTrafficControl shapes the loopback of the test's own network namespace.
 func TestTrafficControl(t *testing.T) {
 	onNode(t, func(t *testing.T, n *node) {
 		n.configure("feature.tc.enabled=1\n")
-		tc := func(option, batch string) rig.Result { return n.call(option, n.private("batch", batch)) }
+		tc := func(option, batch string) testrig.Result { return n.call(option, n.private("batch", batch)) }
 		wantExit(t, tc("--tc-modify-state", "qdisc add dev lo root handle 42: htb default 2\n"+
 			"class add dev lo parent 42:0 classid 42:1 htb rate 100mbit ceil 100mbit\n"), 0)
 		for i, scheme := range [][]string{nil, {"--http"}} {

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 const (
@@ -49,19 +49,19 @@ type node struct {
 
 func onNode(t *testing.T, body func(t *testing.T, n *node)) {
 	t.Helper()
-	rig.Isolated(t, rig.CurrentMode(), func(t *testing.T) { body(t, newNode(t)) })
+	testrig.Isolated(t, testrig.CurrentMode(), func(t *testing.T) { body(t, newNode(t)) })
 }
 
 // newNode has only the setuid program and a container-executor.cfg: no config.toml, no accelgate.
 func newNode(t *testing.T) *node {
 	t.Helper()
-	rig.WriteFile(t, "/etc/passwd", passwd, 0o644)
-	rig.WriteFile(t, "/etc/group", groups, 0o644)
-	rig.WriteFile(t, "/etc/nsswitch.conf", "passwd: files\ngroup: files\n", 0o644)
-	rig.Check(t, errors.Join(os.RemoveAll("/etc/accelgate"), os.RemoveAll("/etc/hadoop")))
-	dir := rig.Dir(t)
+	testrig.WriteFile(t, "/etc/passwd", passwd, 0o644)
+	testrig.WriteFile(t, "/etc/group", groups, 0o644)
+	testrig.WriteFile(t, "/etc/nsswitch.conf", "passwd: files\ngroup: files\n", 0o644)
+	testrig.Check(t, errors.Join(os.RemoveAll("/etc/accelgate"), os.RemoveAll("/etc/hadoop")))
+	dir := testrig.Dir(t)
 	n := &node{t: t, dir: dir, program: dir + "/bin/container-executor", cfg: dir + "/etc/hadoop/container-executor.cfg"}
-	rig.CopyFile(t, rig.Program(t, "container-executor"), n.program)
+	testrig.CopyFile(t, testrig.Program(t, "container-executor"), n.program)
 	n.install(hadoop, 0o6050)
 	n.configure("")
 	for _, disk := range []string{dir + "/disk 0", dir + "/disk1"} {
@@ -75,24 +75,24 @@ func newNode(t *testing.T) *node {
 }
 
 func (n *node) install(gid int, mode uint32) {
-	rig.Check(n.t, errors.Join(os.Chown(n.program, 0, gid), syscall.Chmod(n.program, mode)))
+	testrig.Check(n.t, errors.Join(os.Chown(n.program, 0, gid), syscall.Chmod(n.program, mode)))
 }
 
-func (n *node) configure(lines string) { rig.WriteFile(n.t, n.cfg, groupKey+lines, 0o400) }
+func (n *node) configure(lines string) { testrig.WriteFile(n.t, n.cfg, groupKey+lines, 0o400) }
 
 func (n *node) mkdir(path string, owner int, mode os.FileMode) string {
-	rig.Check(n.t, errors.Join(os.MkdirAll(path, 0o755), os.Chown(path, owner, owner), os.Chmod(path, mode)))
+	testrig.Check(n.t, errors.Join(os.MkdirAll(path, 0o755), os.Chown(path, owner, owner), os.Chmod(path, mode)))
 	return path
 }
 
 func (n *node) write(path, content string, owner int) string {
-	rig.WriteFile(n.t, path, content, 0o600)
-	rig.Check(n.t, os.Chown(path, owner, owner))
+	testrig.WriteFile(n.t, path, content, 0o600)
+	testrig.Check(n.t, os.Chown(path, owner, owner))
 	return path
 }
 
 func (n *node) link(target, path string, owner int) {
-	rig.Check(n.t, errors.Join(os.RemoveAll(path), os.Symlink(target, path), os.Lchown(path, owner, owner)))
+	testrig.Check(n.t, errors.Join(os.RemoveAll(path), os.Symlink(target, path), os.Lchown(path, owner, owner)))
 }
 
 // private writes a file that only the NodeManager can read.
@@ -116,7 +116,7 @@ func (n *node) after(prelude string, args ...string) *exec.Cmd {
 	return asYarn(append([]string{"/bin/bash", "-c", prelude + `; exec "$@"`, "bash", n.program}, args...)...)
 }
 
-func (n *node) call(args ...string) rig.Result { return rig.Finish(n.t, n.command(args...)) }
+func (n *node) call(args ...string) testrig.Result { return testrig.Finish(n.t, n.command(args...)) }
 
 // job is the arguments of a launch, in the newest shape.
 type job struct {
@@ -147,17 +147,19 @@ func (j *job) args() []string {
 	return append(args, j.traffic...)
 }
 
-func (j *job) run() rig.Result { return j.n.call(j.args()...) }
+func (j *job) run() testrig.Result { return j.n.call(j.args()...) }
 
 // start returns when a script that ends in untilReleased has got there.
-func (j *job) start() *rig.Process { return j.startBy(j.n.command(j.args()...)) }
+func (j *job) start() *testrig.Process { return j.startBy(j.n.command(j.args()...)) }
 
-func (j *job) startBy(command *exec.Cmd) *rig.Process { return j.await(rig.Start(j.n.t, command)) }
+func (j *job) startBy(command *exec.Cmd) *testrig.Process {
+	return j.await(testrig.Start(j.n.t, command))
+}
 
-func (j *job) await(process *rig.Process) *rig.Process {
+func (j *job) await(process *testrig.Process) *testrig.Process {
 	t := j.n.t
 	t.Helper()
-	rig.Eventually(t, "the job to run", func() bool { return strings.Contains(process.Output(), "running\n") || process.Ended() })
+	testrig.Eventually(t, "the job to run", func() bool { return strings.Contains(process.Output(), "running\n") || process.Ended() })
 	if process.Ended() {
 		t.Fatal(process.Wait())
 	}
@@ -170,15 +172,15 @@ func (j *job) await(process *rig.Process) *rig.Process {
 	return process
 }
 
-func (j *job) release() { rig.WriteFile(j.n.t, j.work+"/release", "", 0o644) }
+func (j *job) release() { testrig.WriteFile(j.n.t, j.work+"/release", "", 0o644) }
 
 func (j *job) pid() int {
-	pid, err := strconv.Atoi(rig.ReadFile(j.n.t, j.pidFile))
-	rig.Check(j.n.t, err)
+	pid, err := strconv.Atoi(testrig.ReadFile(j.n.t, j.pidFile))
+	testrig.Check(j.n.t, err)
 	return pid
 }
 
-func (j *job) exitCode() string { return rig.ReadFile(j.n.t, j.pidFile+".exitcode") }
+func (j *job) exitCode() string { return testrig.ReadFile(j.n.t, j.pidFile+".exitcode") }
 
 // said is what a call printed, as the NodeManager reads it.
 func said(stdout string) string {
@@ -191,7 +193,7 @@ func said(stdout string) string {
 	return kept.String()
 }
 
-func wantExit(t *testing.T, result rig.Result, code int, phrases ...string) {
+func wantExit(t *testing.T, result testrig.Result, code int, phrases ...string) {
 	t.Helper()
 	if result.Code != code {
 		t.Fatalf("want exit %d: %s", code, result)
@@ -213,7 +215,7 @@ func wantText(t *testing.T, what, got, want string) {
 func wantOwner(t *testing.T, path string, uid, gid int, mode uint32) {
 	t.Helper()
 	var stat syscall.Stat_t
-	rig.Check(t, syscall.Lstat(path, &stat))
+	testrig.Check(t, syscall.Lstat(path, &stat))
 	wantText(t, path, fmt.Sprintf("%d:%d %o", stat.Uid, stat.Gid, stat.Mode&0o7777), fmt.Sprintf("%d:%d %o", uid, gid, mode))
 }
 

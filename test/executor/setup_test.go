@@ -7,12 +7,12 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 func TestProgramHasNoInterpreterAndNoRunPath(t *testing.T) {
-	program, err := elf.Open(rig.Program(t, "container-executor"))
-	rig.Check(t, err)
+	program, err := elf.Open(testrig.Program(t, "container-executor"))
+	testrig.Check(t, err)
 	defer program.Close()
 	for _, segment := range program.Progs {
 		// A run path and needed libraries can only stand in a dynamic segment.
@@ -30,19 +30,19 @@ func TestProgramOwnerAndMode(t *testing.T) {
 			wantExit(t, n.call("--checksetup"), 22, "6050")
 		}
 		n.install(lab, 0o6050)
-		wantExit(t, rig.Run(t, n.program, "--checksetup"), 22, "chgrp")
+		wantExit(t, testrig.Run(t, n.program, "--checksetup"), 22, "chgrp")
 	})
 }
 
 func TestConfigMustBeRootsAlone(t *testing.T) {
 	onNode(t, func(t *testing.T, n *node) {
 		for _, path := range []string{n.cfg, filepath.Dir(n.cfg), n.dir + "/etc"} {
-			rig.Check(t, os.Chown(path, yarn, 0))
+			testrig.Check(t, os.Chown(path, yarn, 0))
 			wantExit(t, n.call("--checksetup"), 24, path)
-			rig.Check(t, os.Chown(path, 0, 0))
-			rig.Check(t, os.Chmod(path, 0o775))
+			testrig.Check(t, os.Chown(path, 0, 0))
+			testrig.Check(t, os.Chmod(path, 0o775))
 			wantExit(t, n.call("--checksetup"), 24, path)
-			rig.Check(t, os.Chmod(path, 0o755))
+			testrig.Check(t, os.Chmod(path, 0o755))
 		}
 		wantExit(t, n.call("--checksetup"), 0)
 	})
@@ -55,29 +55,29 @@ func TestConfigSearchOrder(t *testing.T) {
 			t.Helper()
 			command := n.command("--checksetup")
 			command.Env = []string{"ACCELGATE_CONFIG=" + n.dir + "/chosen.toml", "HADOOP_CONF_DIR=" + n.dir}
-			wantExit(t, rig.Finish(t, command), 24, want)
+			wantExit(t, testrig.Finish(t, command), 24, want)
 		}
 		cfg := func(group string) string { return strings.Replace(groupKey, "hadoop", group, 1) }
-		rig.WriteFile(t, n.dir+"/chosen.toml", "[executor]\ngroup = 'hadoop'", 0o644)
-		rig.Check(t, os.Remove(n.cfg))
+		testrig.WriteFile(t, n.dir+"/chosen.toml", "[executor]\ngroup = 'hadoop'", 0o644)
+		testrig.Check(t, os.Remove(n.cfg))
 		reads("/etc/hadoop/conf/container-executor.cfg")
 
-		rig.WriteFile(t, "/etc/hadoop/conf.site/container-executor.cfg", cfg("fourth"), 0o400)
+		testrig.WriteFile(t, "/etc/hadoop/conf.site/container-executor.cfg", cfg("fourth"), 0o400)
 		n.link("conf.site", "/etc/hadoop/conf", 0)
 		reads("fourth")
-		rig.WriteFile(t, n.cfg, cfg("third"), 0o400)
-		rig.WriteFile(t, rig.DefaultConfig, "state_dir = '/run/elsewhere'", 0o644)
+		testrig.WriteFile(t, n.cfg, cfg("third"), 0o400)
+		testrig.WriteFile(t, testrig.DefaultConfig, "state_dir = '/run/elsewhere'", 0o644)
 		reads("third")
-		rig.WriteFile(t, rig.DefaultConfig, "[executor]\ngroup = 'second'", 0o644)
+		testrig.WriteFile(t, testrig.DefaultConfig, "[executor]\ngroup = 'second'", 0o644)
 		reads("second")
-		rig.WriteFile(t, n.dir+"/etc/accelgate/config.toml", "[executor]\ngroup = 'first'", 0o644)
+		testrig.WriteFile(t, n.dir+"/etc/accelgate/config.toml", "[executor]\ngroup = 'first'", 0o644)
 		reads("first")
 	})
 }
 
 func TestPolicyFromTOMLKeepsTheDefaults(t *testing.T) {
 	onNode(t, func(t *testing.T, n *node) {
-		rig.WriteFile(t, rig.DefaultConfig, "[executor]\ngroup = 'hadoop'\n[executor.gpu]\nenabled = true", 0o644)
+		testrig.WriteFile(t, testrig.DefaultConfig, "[executor]\ngroup = 'hadoop'\n[executor.gpu]\nenabled = true", 0o644)
 		wantExit(t, n.job("true").run(), 0)
 		wantExit(t, n.call("hdfs", "hdfs", "5", "/"), 255, "banned")
 		wantExit(t, n.call("service", "service", "5", "/"), 255, "below the minimum")
@@ -98,16 +98,16 @@ func TestCheckSetupWarnsOfMisspeltAndLostKeys(t *testing.T) {
 // TestRealConfigs also takes the configs of real clusters, where they lie beside the source tree.
 func TestRealConfigs(t *testing.T) {
 	onNode(t, func(t *testing.T, n *node) {
-		own, _ := filepath.Glob(rig.Root(t) + "/config/testdata/*.cfg")
-		field, _ := filepath.Glob(rig.Root(t) + "/../shared/field/executor-cfg/*.cfg")
+		own, _ := filepath.Glob(testrig.Root(t) + "/testdata/config/*.cfg")
+		field, _ := filepath.Glob(testrig.Root(t) + "/../shared/field/executor-cfg/*.cfg")
 		if len(own) == 0 {
-			t.Fatal("config/testdata has no .cfg")
+			t.Fatal("../../testdata/config has no .cfg")
 		}
-		rig.WriteFile(t, "/etc/group", groups+"yarn:x:64100:\n", 0o644)
+		testrig.WriteFile(t, "/etc/group", groups+"yarn:x:64100:\n", 0o644)
 		for _, path := range append(own, field...) {
-			content := rig.ReadFile(t, path)
+			content := testrig.ReadFile(t, path)
 			for _, saved := range []string{content, "\ufeff" + strings.ReplaceAll(content, "\n", " \r\n")} {
-				rig.WriteFile(t, n.cfg, saved, 0o400)
+				testrig.WriteFile(t, n.cfg, saved, 0o400)
 				if name := filepath.Base(path); name == "no-group.cfg" || name == "gpu-no-isolation.cfg" {
 					wantExit(t, n.call("--checksetup"), 24, "names no group")
 					continue

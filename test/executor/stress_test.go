@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 var starts = flag.Int("starts", 16, "how many jobs TestManyStarts runs")
@@ -26,7 +26,7 @@ func (n *deviceNode) recordingJob(rest string) *job {
 // wantConfinedIfItRan waits for the job's end, and then does what the NodeManager and time do.
 func (n *deviceNode) wantConfinedIfItRan(j *job) {
 	t := n.t
-	rig.Eventually(t, "the job and its executor to end", func() bool {
+	testrig.Eventually(t, "the job and its executor to end", func() bool {
 		members, _ := os.ReadFile(n.cgroupOf(j) + "/cgroup.procs") // the cgroup may be gone
 		return len(members) == 0 && !hasExecutor(j)
 	})
@@ -36,15 +36,15 @@ func (n *deviceNode) wantConfinedIfItRan(j *job) {
 			t.Errorf("the job ran as another user, or with no pid file:\n%s", verdicts)
 		}
 	}
-	if rig.CurrentMode() == rig.V1 {
-		rig.Eventually(t, "the cgroup to be removable", func() bool { return os.Remove(n.cgroupOf(j)) == nil })
+	if testrig.CurrentMode() == testrig.V1 {
+		testrig.Eventually(t, "the cgroup to be removable", func() bool { return os.Remove(n.cgroupOf(j)) == nil })
 	} else {
 		_ = os.Chtimes(n.cgroupOf(j), time.Time{}, time.Now().Add(-time.Hour)) // long abandoned, unless it is gone
 	}
 }
 
 func hasExecutor(j *job) bool {
-	return rig.AnyProcess(func(_, program string) bool { return program == j.n.program })
+	return testrig.AnyProcess(func(_, program string) bool { return program == j.n.program })
 }
 
 // wantNothingLeft runs one more job, which tidies up after those that had no executor left to do it.
@@ -64,10 +64,10 @@ func (n *deviceNode) wantNothingLeft() {
 func TestKilledAtEachStep(t *testing.T) {
 	onEachCgroupVersion(t, 2, 0, func(t *testing.T, n *deviceNode) {
 		n.wantNothingLeft() // the inventory is cached from here on
-		traced := func(prefix, args []string) rig.Result {
-			return rig.Run(t, prefix[0], slices.Concat(prefix[1:], []string{"-u", "yarn", n.program}, args)...)
+		traced := func(prefix, args []string) testrig.Result {
+			return testrig.Run(t, prefix[0], slices.Concat(prefix[1:], []string{"-u", "yarn", n.program}, args)...)
 		}
-		inModule := rig.KillAtEachStep(t, func(prefix []string) {
+		inModule := testrig.KillAtEachStep(t, func(prefix []string) {
 			j := n.recordingJob("")
 			traced(prefix, j.moduleArgs("gpu", "1"))
 			if exists(n.host.StateDir + "/yarn/" + j.id) { // else the NodeManager has seen it fail
@@ -75,19 +75,19 @@ func TestKilledAtEachStep(t *testing.T) {
 			}
 			n.wantConfinedIfItRan(j)
 		})
-		inLaunch := rig.KillAtEachStep(t, func(prefix []string) {
+		inLaunch := testrig.KillAtEachStep(t, func(prefix []string) {
 			j := n.recordingJob("").without("gpu", "1")
 			traced(prefix, j.args())
 			n.wantConfinedIfItRan(j)
 			n.wantNothingLeft()
 		})
-		atEnd := rig.KillAtEachStep(t, func(prefix []string) {
+		atEnd := testrig.KillAtEachStep(t, func(prefix []string) {
 			j := n.recordingJob(untilReleased).without("gpu", "1")
 			executor := j.start()
 			waitForSmallWaiter(t, executor.Pid())
-			tracer := rig.Start(t, exec.Command(prefix[0], append(prefix[1:], "-p", strconv.Itoa(executor.Pid()))...))
-			rig.Eventually(t, "strace to attach", func() bool {
-				return !strings.Contains(rig.ReadFile(t, "/proc/"+strconv.Itoa(executor.Pid())+"/status"), "TracerPid:\t0\n")
+			tracer := testrig.Start(t, exec.Command(prefix[0], append(prefix[1:], "-p", strconv.Itoa(executor.Pid()))...))
+			testrig.Eventually(t, "strace to attach", func() bool {
+				return !strings.Contains(testrig.ReadFile(t, "/proc/"+strconv.Itoa(executor.Pid())+"/status"), "TracerPid:\t0\n")
 			})
 			j.release()
 			executor.Wait()
@@ -107,7 +107,7 @@ func TestManyStarts(t *testing.T) {
 	onEachCgroupVersion(t, atOnce, 0, func(t *testing.T, n *deviceNode) {
 		for range *starts / atOnce {
 			var jobs []*job
-			var results [atOnce]rig.Result
+			var results [atOnce]testrig.Result
 			var busy sync.WaitGroup
 			for gpu := range atOnce {
 				j := n.deviceJob(n.probe())
@@ -140,7 +140,7 @@ func TestJobKeepsItsLeaseWhenItsExecutorIsKilled(t *testing.T) {
 		wantExit(t, n.deviceJob("true").without("gpu", "0").run(), 0)
 		wantText(t, "the status", n.held(), j.id+" gpu0")
 		j.release()
-		rig.Eventually(t, "the lease to end", func() bool { return n.held() == "" })
+		testrig.Eventually(t, "the lease to end", func() bool { return n.held() == "" })
 	})
 }
 
@@ -149,10 +149,10 @@ func TestTheNextJobEndsWhatAKilledExecutorLeft(t *testing.T) {
 		j := n.deviceJob(`setsid sh -c 'echo $$ > stray; exec sleep 1000' >/dev/null 2>&1 & until [ -s stray ]; do sleep 0.01; done` + untilReleased)
 		j.without("gpu", "").start().Stop(syscall.SIGKILL)
 		leader := j.pid()
-		stray, err := strconv.Atoi(strings.TrimSpace(rig.ReadFile(t, j.work+"/stray")))
-		rig.Check(t, err)
+		stray, err := strconv.Atoi(strings.TrimSpace(testrig.ReadFile(t, j.work+"/stray")))
+		testrig.Check(t, err)
 		j.release()
-		rig.Eventually(t, "the job to be reaped", func() bool { return syscall.Kill(leader, 0) != nil })
+		testrig.Eventually(t, "the job to be reaped", func() bool { return syscall.Kill(leader, 0) != nil })
 		next := n.deviceJob(untilReleased).without("gpu", "")
 		next.start()
 		if alive(stray) {

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 func TestRefusedUsers(t *testing.T) {
@@ -34,20 +34,20 @@ func TestRefusedUsers(t *testing.T) {
 // TestUsersFromNSS has accounts that only an NSS module knows, as with LDAP or SSSD.
 func TestUsersFromNSS(t *testing.T) {
 	onNode(t, func(t *testing.T, n *node) {
-		rig.WriteFile(t, "/var/lib/extrausers/passwd", "carol:x:64501:64501::/:/bin/sh\nalice:x:64502:64501::/:/bin/sh\n", 0o644)
-		rig.WriteFile(t, "/var/lib/extrausers/group", "remote:x:64600:carol,alice\ncluster:x:64100:\n", 0o644)
-		rig.WriteFile(t, n.cfg, strings.Replace(groupKey, "hadoop", "cluster", 1), 0o400)
+		testrig.WriteFile(t, "/var/lib/extrausers/passwd", "carol:x:64501:64501::/:/bin/sh\nalice:x:64502:64501::/:/bin/sh\n", 0o644)
+		testrig.WriteFile(t, "/var/lib/extrausers/group", "remote:x:64600:carol,alice\ncluster:x:64100:\n", 0o644)
+		testrig.WriteFile(t, n.cfg, strings.Replace(groupKey, "hadoop", "cluster", 1), 0o400)
 		ids := func(name, folder string) string {
 			j := n.job("echo $(id -u) $(id -G)")
 			j.runAs, j.user, j.work = name, folder, strings.Replace(j.work, "alice", folder, 1)
 			j.app = "application_1_" + strings.TrimLeft(j.id[len(j.id)-3:], "0")
 			return said(j.run().Must(t))
 		}
-		rig.WriteFile(t, "/etc/nsswitch.conf", "passwd: files extrausers\ngroup: files extrausers\n", 0o644)
+		testrig.WriteFile(t, "/etc/nsswitch.conf", "passwd: files extrausers\ngroup: files extrausers\n", 0o644)
 		wantText(t, "carol", ids("carol", "carol"), "64501 64501 64600\n")
 		wantText(t, "alice", ids("alice", "alice"), "64201 64201 64300 64600\n")
 
-		rig.WriteFile(t, "/etc/nsswitch.conf", "passwd: extrausers files\ngroup: extrausers files\n", 0o644)
+		testrig.WriteFile(t, "/etc/nsswitch.conf", "passwd: extrausers files\ngroup: extrausers files\n", 0o644)
 		wantText(t, "the directory's alice", ids("alice", "other"), "64502 64501 64300 64600\n")
 	})
 }

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 	"accelgate/test/install/manual"
 )
 
@@ -19,23 +19,23 @@ import (
 type debian struct {
 	t      *testing.T
 	root   string
-	holder *rig.Process
+	holder *testrig.Process
 }
 
 func newDebian(t *testing.T) debian {
-	dir := rig.Dir(t)
-	rig.Run(t, "sh", "-ec", `
+	dir := testrig.Dir(t)
+	testrig.Run(t, "sh", "-ec", `
 		cd "$0"; mkdir upper work root docker
 		mount -t overlay overlay -o "lowerdir=$1/debian-root,upperdir=upper,workdir=work" root
 		for dir in proc sys dev; do mount --rbind /$dir root/$dir; done
 		mount -t tmpfs -o mode=755 tmpfs root/run
 		mkdir -p root/var/lib/docker; mount --bind docker root/var/lib/docker
-		mount --bind -o ro "$2" root/mnt`, dir, rig.Cache, packages(t, oldVersion)+"/..").Must(t)
+		mount --bind -o ro "$2" root/mnt`, dir, testrig.Cache, packages(t, oldVersion)+"/..").Must(t)
 	d := debian{t: t, root: dir + "/root"}
 	// pivot_root, because `docker exec` does not work from within a chroot.
-	d.holder = rig.Start(t, exec.Command("unshare", "--mount", "sh", "-ec",
+	d.holder = testrig.Start(t, exec.Command("unshare", "--mount", "sh", "-ec",
 		`cd "$0"; pivot_root . media; cd /; umount -l /media; echo ready; exec sleep infinity`, d.root))
-	rig.Eventually(t, "the root", func() bool { return d.holder.Output() != "" || d.holder.Ended() })
+	testrig.Eventually(t, "the root", func() bool { return d.holder.Output() != "" || d.holder.Ended() })
 	if d.holder.Ended() {
 		t.Fatal(d.holder.Wait())
 	}
@@ -53,16 +53,16 @@ func (d debian) command(script string) *exec.Cmd {
 
 func (d debian) run(script string) string {
 	d.t.Helper()
-	return rig.Finish(d.t, d.command(script)).Must(d.t)
+	return testrig.Finish(d.t, d.command(script)).Must(d.t)
 }
 
 // startDocker returns the function that stops it again.
 func (d debian) startDocker(cgroup string) func() {
-	process := rig.Start(d.t, d.command("exec dockerd --storage-driver vfs --bridge none --iptables=false --ip-forward=false --ip-masq=false "+
+	process := testrig.Start(d.t, d.command("exec dockerd --storage-driver vfs --bridge none --iptables=false --ip-forward=false --ip-masq=false "+
 		"--shutdown-timeout 1 --exec-opt native.cgroupdriver=cgroupfs --cgroup-parent "+cgroup))
 	stop := func() { process.Stop(syscall.SIGTERM) }
 	d.t.Cleanup(stop)
-	rig.Eventually(d.t, "dockerd", func() bool { return process.Ended() || rig.Finish(d.t, d.command("docker version")).Code == 0 })
+	testrig.Eventually(d.t, "dockerd", func() bool { return process.Ended() || testrig.Finish(d.t, d.command("docker version")).Code == 0 })
 	if process.Ended() {
 		d.t.Fatal(process.Wait())
 	}
@@ -84,8 +84,8 @@ const (
 )
 
 func (d debian) addNodeManager() {
-	rig.WriteFile(d.t, d.path("/etc/hadoop/conf/container-executor.cfg"), "yarn.nodemanager.linux-container-executor.group=hadoop\n", 0o644)
-	rig.WriteFile(d.t, d.path(yarnSite), "<configuration><property><name>yarn.nodemanager.linux-container-executor.group</name>"+
+	testrig.WriteFile(d.t, d.path("/etc/hadoop/conf/container-executor.cfg"), "yarn.nodemanager.linux-container-executor.group=hadoop\n", 0o644)
+	testrig.WriteFile(d.t, d.path(yarnSite), "<configuration><property><name>yarn.nodemanager.linux-container-executor.group</name>"+
 		"<value>hadoop</value></property></configuration>", 0o644)
 	d.run(`groupadd hadoop; useradd --system --gid hadoop yarn; useradd alice
 		mkdir -p /srv/logs /srv/local/usercache "$(dirname ` + pidFile + `)"
@@ -95,26 +95,26 @@ func (d debian) addNodeManager() {
 }
 
 // launchJob has the executor start a job, as the NodeManager would, and wait for it.
-func (d debian) launchJob() *rig.Process {
+func (d debian) launchJob() *testrig.Process {
 	call := "exec setpriv --reuid yarn --regid hadoop --clear-groups " + executor + " alice alice "
 	d.run(call + "0 " + application + " " + container + " /srv/local/nmPrivate/tokens /srv/local /srv/logs /bin/true")
-	job := rig.Start(d.t, d.command(call+strings.Join([]string{
+	job := testrig.Start(d.t, d.command(call+strings.Join([]string{
 		"1", application, container, "/srv/local/usercache/alice/appcache/" + application + "/" + container,
 		"/srv/local/nmPrivate/script /srv/local/nmPrivate/tokens --http", pidFile, "/srv/local /srv/logs cgroups=none",
 	}, " ")))
-	d.t.Cleanup(func() { rig.Finish(d.t, d.command("touch /srv/finish")); job.Wait() })
-	rig.Eventually(d.t, "the job", func() bool {
+	d.t.Cleanup(func() { testrig.Finish(d.t, d.command("touch /srv/finish")); job.Wait() })
+	testrig.Eventually(d.t, "the job", func() bool {
 		_, err := os.Stat(d.path(pidFile))
 		return err == nil || job.Ended()
 	})
 	return job
 }
 
-func (d debian) addGPUs() (host *rig.Host, config string) {
-	host, config = &rig.Host{}, "\n[discovery]\nproviders = ['static']\n"
+func (d debian) addGPUs() (host *testrig.Host, config string) {
+	host, config = &testrig.Host{}, "\n[discovery]\nproviders = ['static']\n"
 	for index := range 2 {
-		gpu := rig.StandIn{Kind: "gpu", Index: index, Path: fmt.Sprint("/srv/gpu", index), Major: rig.FreeMajor(d.t), Minor: uint32(index)}
-		rig.Mknod(d.t, d.path(gpu.Path), gpu.Major, gpu.Minor)
+		gpu := testrig.StandIn{Kind: "gpu", Index: index, Path: fmt.Sprint("/srv/gpu", index), Major: testrig.FreeMajor(d.t), Minor: uint32(index)}
+		testrig.Mknod(d.t, d.path(gpu.Path), gpu.Major, gpu.Minor)
 		host.Devices = append(host.Devices, gpu)
 		config += fmt.Sprintf("[[device]]\nkind = 'gpu'\nindex = %d\nid = %q\nnodes = ['%s:%s']\n", index, gpu.Name(), gpu.Path, gpu.Inside())
 	}
@@ -124,12 +124,12 @@ func (d debian) addGPUs() (host *rig.Host, config string) {
 func TestDebInstallsUpgradesAndPurges(t *testing.T) {
 	packages(t, oldVersion)
 	packages(t, newVersion)
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		cgroup := rig.Cgroup(t)
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		cgroup := testrig.Cgroup(t)
 		d := newDebian(t)
 		host, devices := d.addGPUs()
 		d.addNodeManager()
-		rig.Run(t, "tar", "-C", rig.Busybox(t), "-cf", d.path("/srv/image.tar"), ".").Must(t)
+		testrig.Run(t, "tar", "-C", testrig.Busybox(t), "-cf", d.path("/srv/image.tar"), ".").Must(t)
 		stopDocker := d.startDocker(cgroup)
 		d.run("docker import /srv/image.tar standin; ln -s /mnt/" + oldVersion + " /srv/dist; echo 127.0.0.1 $(hostname) >>/etc/hosts")
 		stopDocker()
@@ -140,8 +140,8 @@ func TestDebInstallsUpgradesAndPurges(t *testing.T) {
 			t.Errorf("a Docker host gets a setuid program: %s", found)
 		}
 		d.run("dpkg -i /srv/dist/accelgate-yarn_*.deb; accelgate setup")
-		config := rig.ReadFile(t, d.path(rig.DefaultConfig)) + devices
-		rig.WriteFile(t, d.path(rig.DefaultConfig), config, 0o644)
+		config := testrig.ReadFile(t, d.path(testrig.DefaultConfig)) + devices
+		testrig.WriteFile(t, d.path(testrig.DefaultConfig), config, 0o644)
 		stopDocker = d.startDocker(cgroup)
 		probe := " " + strings.Join(host.Probe(), " ")
 		d.run("docker run --detach --name held --runtime accelgate -e ACCELGATE_DEVICES=gpu:1 standin sleep 3000; accelgate cdi generate")
@@ -151,7 +151,7 @@ func TestDebInstallsUpgradesAndPurges(t *testing.T) {
 		// Between its two halves too, the NodeManager can run the executor.
 		d.run("dpkg --unpack /mnt/" + newVersion + "/*.deb; setpriv --reuid yarn --regid hadoop --clear-groups " + executor + " --checksetup")
 		d.run("dpkg --configure --pending; accelgate --version | grep -F " + newVersion)
-		if rig.ReadFile(t, d.path(rig.DefaultConfig)) != config || d.run("accelgate status --json") != leases {
+		if testrig.ReadFile(t, d.path(testrig.DefaultConfig)) != config || d.run("accelgate status --json") != leases {
 			t.Error("the upgrade changed the configuration or the leases")
 		}
 		host.CheckProbe(t, d.run("docker exec held"+probe), "gpu0")
@@ -161,7 +161,7 @@ func TestDebInstallsUpgradesAndPurges(t *testing.T) {
 			t.Fatalf("the job ended early: %s", job.Wait())
 		}
 		d.run("touch /srv/finish")
-		if result := job.Wait(); result.Code != 7 || rig.ReadFile(t, d.path(pidFile+".exitcode")) != "7" {
+		if result := job.Wait(); result.Code != 7 || testrig.ReadFile(t, d.path(pidFile+".exitcode")) != "7" {
 			t.Errorf("the waiting executor lost the job's exit code: %s", result)
 		}
 
@@ -175,11 +175,11 @@ func TestDebInstallsUpgradesAndPurges(t *testing.T) {
 // rpm runs the packages' scripts with other arguments than dpkg, and resets a file's group.
 func TestRPMUpgradesAndErases(t *testing.T) {
 	old, current := matching(t, packages(t, oldVersion)+"/*.rpm"), matching(t, packages(t, newVersion)+"/*.rpm")
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		d := newDebian(t)
 		d.addNodeManager()
 		rpm := func(args ...string) {
-			rig.Run(t, "rpm", append([]string{"--root", d.root, "--dbpath", "/srv/rpm", "--nodeps"}, args...)...).Must(t)
+			testrig.Run(t, "rpm", append([]string{"--root", d.root, "--dbpath", "/srv/rpm", "--nodeps"}, args...)...).Must(t)
 		}
 		rpm(append([]string{"--install"}, old...)...)
 		d.run("accelgate setup")

@@ -9,14 +9,14 @@ import (
 	"syscall"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 	"accelgate/test/install/manual"
 )
 
 // reader types the manual's commands on a host with three GPUs and no systemd or registry.
 type reader struct {
-	host   *rig.Host
-	docker rig.Docker
+	host   *testrig.Host
+	docker testrig.Docker
 	// user types them, if it is not root.
 	user *syscall.Credential
 	env  []string
@@ -26,13 +26,13 @@ type reader struct {
 
 func newReader(t *testing.T) *reader {
 	installPrograms(t)
-	r := &reader{host: rig.NewHost(t, 3, 0), archive: rig.Dir(t) + "/ubuntu.tar"}
-	rootfs := rig.Busybox(t)
+	r := &reader{host: testrig.NewHost(t, 3, 0), archive: testrig.Dir(t) + "/ubuntu.tar"}
+	rootfs := testrig.Busybox(t)
 	for _, root := range []string{rootfs + "/bin", "/usr/local/bin"} {
-		rig.CopyFile(t, rig.Probe(t), root+"/probe")
-		rig.WriteFile(t, root+"/nvidia-smi", "#!/bin/sh\nexec probe /dev/gpu0 /dev/gpu1 /dev/gpu2\n", 0o755)
+		testrig.CopyFile(t, testrig.Probe(t), root+"/probe")
+		testrig.WriteFile(t, root+"/nvidia-smi", "#!/bin/sh\nexec probe /dev/gpu0 /dev/gpu1 /dev/gpu2\n", 0o755)
 	}
-	rig.Run(t, "tar", "-C", rootfs, "-cf", r.archive, ".").Must(t)
+	testrig.Run(t, "tar", "-C", rootfs, "-cf", r.archive, ".").Must(t)
 	return r
 }
 
@@ -63,20 +63,20 @@ func (r *reader) follow(t *testing.T, commands []string) {
 		for index := range strings.SplitSeq(request[2], ",") {
 			want["/dev/gpu"+index] = "open"
 		}
-		rig.CheckVerdicts(t, output, want)
+		testrig.CheckVerdicts(t, output, want)
 	}
 }
 
 func (r *reader) command(line string) *exec.Cmd {
 	command := exec.Command("sh", "-c", line)
 	command.Dir, command.SysProcAttr = "/", &syscall.SysProcAttr{Credential: r.user}
-	command.Env = append([]string{"PATH=" + os.Getenv("PATH"), "DOCKER_HOST=" + rig.DockerHost}, r.env...)
+	command.Env = append([]string{"PATH=" + os.Getenv("PATH"), "DOCKER_HOST=" + testrig.DockerHost}, r.env...)
 	return command
 }
 
-func (r *reader) try(t *testing.T, line string) rig.Result {
+func (r *reader) try(t *testing.T, line string) testrig.Result {
 	t.Helper()
-	return rig.Finish(t, r.command(line))
+	return testrig.Finish(t, r.command(line))
 }
 
 func (r *reader) shell(t *testing.T, line string) string {
@@ -85,46 +85,46 @@ func (r *reader) shell(t *testing.T, line string) string {
 }
 
 func (r *reader) startDocker(t *testing.T) {
-	r.docker = rig.StartDocker(t)
+	r.docker = testrig.StartDocker(t)
 	r.docker.Call(t, "import", r.archive, "ubuntu").Must(t)
 }
 
 // alias makes a command take more flags after its verb: those that keep it within this test.
 func alias(t *testing.T, name, verb, flags string) {
-	dir := rig.Dir(t)
-	rig.WriteFile(t, dir+"/"+name, fmt.Sprintf("#!/bin/sh\n[ \"$1\" = %s ] && shift && set -- %[1]s %s \"$@\"\nexec %s \"$@\"\n",
-		verb, flags, rig.Tool(t, name)), 0o755)
+	dir := testrig.Dir(t)
+	testrig.WriteFile(t, dir+"/"+name, fmt.Sprintf("#!/bin/sh\n[ \"$1\" = %s ] && shift && set -- %[1]s %s \"$@\"\nexec %s \"$@\"\n",
+		verb, flags, testrig.Tool(t, name)), 0o755)
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 }
 
 func (r *reader) startContainerd(t *testing.T) {
 	r.startDocker(t)
-	saved := rig.Dir(t) + "/saved.tar"
+	saved := testrig.Dir(t) + "/saved.tar"
 	r.docker.Call(t, "save", "--output", saved, "ubuntu").Must(t)
 	r.docker.Containerd.Ctr(t, "images", "import", "--snapshotter", "native", saved).Must(t)
-	alias(t, "ctr", "run", "--snapshotter native --cpu-shares 0 --cgroup "+rig.Cgroup(t))
+	alias(t, "ctr", "run", "--snapshotter native --cpu-shares 0 --cgroup "+testrig.Cgroup(t))
 }
 
 func (r *reader) startPodman(t *testing.T) {
-	rig.NewPodman(t, "runc") // for the containers.conf that it writes
-	rig.WriteFile(t, "/etc/containers/policy.json", `{"default": [{"type": "insecureAcceptAnything"}]}`, 0o644)
+	testrig.NewPodman(t, "runc") // for the containers.conf that it writes
+	testrig.WriteFile(t, "/etc/containers/policy.json", `{"default": [{"type": "insecureAcceptAnything"}]}`, 0o644)
 	flags := "--network none --pids-limit 0 --ulimit nofile=1024:1024 --ulimit nproc=1024:1024 --pull never"
 	if r.user == nil {
-		flags += " --cgroup-parent " + rig.Cgroup(t)
+		flags += " --cgroup-parent " + testrig.Cgroup(t)
 		// Under /run, which starts empty: /var/lib would show the host's own images.
-		rig.WriteFile(t, "/etc/containers/storage.conf", "[storage]\ndriver = 'vfs'\nrunroot = '/run/storage'\ngraphroot = '/run/graph'\n", 0o644)
+		testrig.WriteFile(t, "/etc/containers/storage.conf", "[storage]\ndriver = 'vfs'\nrunroot = '/run/storage'\ngraphroot = '/run/graph'\n", 0o644)
 	}
 	alias(t, "podman", "run", flags)
 	r.env = append(r.env, "STORAGE_DRIVER=vfs")
-	rig.WriteFile(t, "/etc/containers/containers.conf.d/runc.conf", "[engine]\nruntime = 'runc'\n", 0o644)
+	testrig.WriteFile(t, "/etc/containers/containers.conf.d/runc.conf", "[engine]\nruntime = 'runc'\n", 0o644)
 	r.shell(t, "podman import --quiet "+r.archive+" ubuntu")
 }
 
 func (r *reader) installHadoop(t *testing.T) {
-	rig.Run(t, "groupadd", "--force", "hadoop").Must(t)
-	rig.CopyFile(t, "testdata/hadoop-conf/plain/yarn-site.xml", yarnSite)
+	testrig.Run(t, "groupadd", "--force", "hadoop").Must(t)
+	testrig.CopyFile(t, "../../testdata/hadoop-conf/plain/yarn-site.xml", yarnSite)
 	t.Cleanup(func() {
-		if !strings.Contains(rig.ReadFile(t, yarnSite), executor) {
+		if !strings.Contains(testrig.ReadFile(t, yarnSite), executor) {
 			t.Error("yarn-site.xml does not name the executor")
 		}
 	})
@@ -137,7 +137,7 @@ func TestQuickStart(t *testing.T) {
 	}
 	for _, section := range manual.Sections(t, "quickstart.md") {
 		t.Run(section.Heading, func(t *testing.T) {
-			rig.Isolated(t, rig.V2, func(t *testing.T) {
+			testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 				r := newReader(t)
 				if start := engines[section.Heading]; start != nil {
 					start(r, t)
@@ -149,19 +149,19 @@ func TestQuickStart(t *testing.T) {
 }
 
 func TestMovingFromNVIDIAsToolkit(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		r := newReader(t)
 		const daemonJSON = `{"runtimes": {"nvidia": {"path": "nvidia-container-runtime"}}}`
-		rig.WriteFile(t, "/etc/docker/daemon.json", daemonJSON, 0o644)
+		testrig.WriteFile(t, "/etc/docker/daemon.json", daemonJSON, 0o644)
 		for _, name := range []string{"nvidia-container-runtime", "nvidia-container-runtime-hook"} {
-			rig.WriteFile(t, "/usr/bin/"+name, "#!/bin/sh\necho the toolkit ran >&2\nexit 1\n", 0o755)
+			testrig.WriteFile(t, "/usr/bin/"+name, "#!/bin/sh\necho the toolkit ran >&2\nexit 1\n", 0o755)
 		}
 		r.startDocker(t)
 		for _, section := range manual.Sections(t, "migrating.md") {
 			r.follow(t, section.Commands)
 		}
 		r.docker.Run(t, "--gpus", "all", "ubuntu", "true").MustFail(t, "the toolkit ran")
-		if got := rig.ReadFile(t, "/etc/docker/daemon.json"); got != daemonJSON {
+		if got := testrig.ReadFile(t, "/etc/docker/daemon.json"); got != daemonJSON {
 			t.Errorf("going back left %s", got)
 		}
 	})
@@ -169,8 +169,8 @@ func TestMovingFromNVIDIAsToolkit(t *testing.T) {
 
 func TestCommandReferenceIsCurrent(t *testing.T) {
 	fresh := t.TempDir() + "/commands.md"
-	rig.Run(t, "make", "-s", "-C", rig.Root(t), "docs", "COMMANDS_PAGE="+fresh).Must(t)
-	if rig.ReadFile(t, fresh) != rig.ReadFile(t, rig.Root(t)+"/docs/commands.md") {
+	testrig.Run(t, "make", "-s", "-C", testrig.Root(t), "docs", "COMMANDS_PAGE="+fresh).Must(t)
+	if testrig.ReadFile(t, fresh) != testrig.ReadFile(t, testrig.Root(t)+"/docs/commands.md") {
 		t.Error("docs/commands.md is not what the command definitions give; run make docs")
 	}
 }

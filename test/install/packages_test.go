@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 const oldVersion, newVersion = "0.0.1", "0.0.2"
@@ -31,11 +31,11 @@ func slowly(t *testing.T, dir string, args ...string) string {
 // packages builds a version once for this process and those that it isolates, and returns its folder.
 func packages(t *testing.T, version string) string {
 	t.Helper()
-	dist, built := filepath.Join(rig.Cache, "dist", filepath.Base(rig.Root(t)), version), "ACCELGATE_TEST_BUILT_"+version
+	dist, built := filepath.Join(testrig.Cache, "dist", filepath.Base(testrig.Root(t)), version), "ACCELGATE_TEST_BUILT_"+version
 	if os.Getenv(built) == "" {
-		rig.Check(t, os.RemoveAll(dist))
-		slowly(t, rig.Root(t), "make", "packages", "ARCHES=amd64", "VERSION="+version, "DIST="+dist)
-		rig.Check(t, os.Setenv(built, "yes"))
+		testrig.Check(t, os.RemoveAll(dist))
+		slowly(t, testrig.Root(t), "make", "packages", "ARCHES=amd64", "VERSION="+version, "DIST="+dist)
+		testrig.Check(t, os.Setenv(built, "yes"))
 	}
 	return dist
 }
@@ -51,17 +51,17 @@ func matching(t *testing.T, pattern string) []string {
 
 func unpacked(t *testing.T, dist string) string {
 	t.Helper()
-	root := rig.Dir(t)
+	root := testrig.Dir(t)
 	for _, deb := range matching(t, dist+"/*.deb") {
-		rig.Run(t, "dpkg", "-x", deb, root).Must(t)
+		testrig.Run(t, "dpkg", "-x", deb, root).Must(t)
 	}
 	return root
 }
 
 func TestPackagesAreReproducible(t *testing.T) {
-	first, second := packages(t, oldVersion), rig.Dir(t)
-	slowly(t, rig.Root(t), "make", "packages", "ARCHES=amd64", "VERSION="+oldVersion, "DIST="+second)
-	rig.Run(t, "diff", "-r", first, second).Must(t)
+	first, second := packages(t, oldVersion), testrig.Dir(t)
+	slowly(t, testrig.Root(t), "make", "packages", "ARCHES=amd64", "VERSION="+oldVersion, "DIST="+second)
+	testrig.Run(t, "diff", "-r", first, second).Must(t)
 }
 
 func TestLintianFindsNoUnexplainedError(t *testing.T) {
@@ -72,10 +72,10 @@ func TestLintianFindsNoUnexplainedError(t *testing.T) {
 func TestCommandNeedsNoGlibcAfter228(t *testing.T) {
 	program := unpacked(t, packages(t, oldVersion)) + "/usr/bin/accelgate"
 	file, err := elf.Open(program)
-	rig.Check(t, err)
+	testrig.Check(t, err)
 	defer file.Close()
 	symbols, err := file.ImportedSymbols()
-	rig.Check(t, err)
+	testrig.Check(t, err)
 	newest := 0
 	for _, symbol := range symbols {
 		var minor int
@@ -92,57 +92,57 @@ func TestCommandNeedsNoGlibcAfter228(t *testing.T) {
 		}
 	}
 	// The compiler's system root has the real libraries of that release.
-	libraries := matching(t, rig.Cache+"/gcc-*-glibc-2.28-amd64/*/sysroot/lib64")[0]
-	rig.Run(t, libraries+"/ld-2.28.so", "--library-path", libraries, program, "--config", rig.NewHost(t, 1, 0).Config, "refresh").Must(t)
+	libraries := matching(t, testrig.Cache+"/gcc-*-glibc-2.28-amd64/*/sysroot/lib64")[0]
+	testrig.Run(t, libraries+"/ld-2.28.so", "--library-path", libraries, program, "--config", testrig.NewHost(t, 1, 0).Config, "refresh").Must(t)
 }
 
 func TestZshCompletes(t *testing.T) {
 	function := unpacked(t, packages(t, oldVersion)) + "/usr/share/zsh/vendor-completions/_accelgate"
-	offers := rig.Run(t, "zsh", "-f", "-c", `_describe() { print -l ${(P)2} }; words=(accelgate setup ''); CURRENT=3; () { . $1 } $0`, function).Must(t)
+	offers := testrig.Run(t, "zsh", "-f", "-c", `_describe() { print -l ${(P)2} }; words=(accelgate setup ''); CURRENT=3; () { . $1 } $0`, function).Must(t)
 	if !strings.Contains(offers, "podman\n") || !strings.Contains(offers, "--dry-run:") {
 		t.Error(offers)
 	}
 }
 
 func TestRPMInstallsIntoAnEmptyRoot(t *testing.T) {
-	root := rig.Dir(t)
+	root := testrig.Dir(t)
 	// An empty root has no glibc to depend on, and no shell for scripts.
-	rig.Run(t, "rpm", append([]string{"--root", root, "--install", "--nodeps", "--noscripts"}, matching(t, packages(t, oldVersion)+"/*.rpm")...)...).Must(t)
+	testrig.Run(t, "rpm", append([]string{"--root", root, "--install", "--nodeps", "--noscripts"}, matching(t, packages(t, oldVersion)+"/*.rpm")...)...).Must(t)
 	for path, want := range map[string]string{
-		"/usr/bin/accelgate": "755", "/usr/bin/accelgate-hook": "755", wrapper: "755", executor: "6050", rig.DefaultConfig: "644",
+		"/usr/bin/accelgate": "755", "/usr/bin/accelgate-hook": "755", wrapper: "755", executor: "6050", testrig.DefaultConfig: "644",
 		"/usr/lib/accelgate/yarn/nvidia-smi": "755", "/usr/lib/systemd/system/multi-user.target.wants/accelgate-refresh.service": "644",
 	} {
-		if got := rig.Run(t, "stat", "-L", "-c", "%U:%G %a", root+path).Must(t); got != "root:root "+want+"\n" {
+		if got := testrig.Run(t, "stat", "-L", "-c", "%U:%G %a", root+path).Must(t); got != "root:root "+want+"\n" {
 			t.Errorf("%s is %s, want mode %s", path, got, want)
 		}
 	}
-	odd := rig.Run(t, "find", root+"/usr", root+"/etc", "!", "-type", "l", "(", "-perm", "/6022", "-o", "!", "-user", "root", "-o", "!", "-group", "root", ")").Must(t)
+	odd := testrig.Run(t, "find", root+"/usr", root+"/etc", "!", "-type", "l", "(", "-perm", "/6022", "-o", "!", "-user", "root", "-o", "!", "-group", "root", ")").Must(t)
 	query := func(args ...string) string {
-		return rig.Run(t, "rpm", append([]string{"--root", root, "--query"}, args...)...).Must(t)
+		return testrig.Run(t, "rpm", append([]string{"--root", root, "--query"}, args...)...).Must(t)
 	}
 	if odd != root+executor+"\n" || query("--file", executor, "--queryformat", "%{NAME}") != "accelgate-yarn" {
 		t.Errorf("setuid, open to others or not root's:\n%s", odd)
 	}
-	if got := query("--configfiles", "accelgate"); got != rig.DefaultConfig+"\n" {
+	if got := query("--configfiles", "accelgate"); got != testrig.DefaultConfig+"\n" {
 		t.Errorf("the configuration files are %q", got)
 	}
 }
 
 func TestCurrentContainerdReadsWhatSetupWrote(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) { checkContainerd(t, rig.Tool(t, "containerd-current"), nil) })
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) { checkContainerd(t, testrig.Tool(t, "containerd-current"), nil) })
 }
 
 func TestACloneRunsTheDemo(t *testing.T) {
-	clone := rig.Dir(t) + "/clone"
-	rig.Run(t, "git", "clone", "--quiet", "file://"+rig.Root(t), clone).Must(t)
+	clone := testrig.Dir(t) + "/clone"
+	testrig.Run(t, "git", "clone", "--quiet", "file://"+testrig.Root(t), clone).Must(t)
 	if output := slowly(t, clone, "make", "demo"); !strings.Contains(output, "refused") {
 		t.Errorf("the demo shows no refusal:\n%s", output)
 	}
 }
 
 func TestASourceArchiveInstalls(t *testing.T) {
-	source := rig.Dir(t)
-	slowly(t, rig.Root(t), "sh", "-c", `git archive HEAD | tar -x -C "$0"`, source)
+	source := testrig.Dir(t)
+	slowly(t, testrig.Root(t), "sh", "-c", `git archive HEAD | tar -x -C "$0"`, source)
 	slowly(t, source, "make", "install", "DESTDIR="+source+"/stage")
-	rig.Run(t, source+"/stage/usr/local/bin/accelgate", "--version").Must(t)
+	testrig.Run(t, source+"/stage/usr/local/bin/accelgate", "--version").Must(t)
 }

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 // becomeUser has a new account, with a home and a session's folder, type the commands from here on.
@@ -16,14 +16,14 @@ func (r *reader) becomeUser(t *testing.T) (session string) {
 	const id = 61000
 	// Not under /run, where rootlesskit shows each entry as a link, which runc refuses for a root.
 	home, session := "/var/lib/reader", fmt.Sprint("/run/user/", id)
-	rig.Run(t, "groupadd", "--gid", fmt.Sprint(id), "reader").Must(t)
-	rig.Run(t, "useradd", "--no-log-init", "--uid", fmt.Sprint(id), "--gid", "reader", "--home-dir", home, "reader").Must(t)
+	testrig.Run(t, "groupadd", "--gid", fmt.Sprint(id), "reader").Must(t)
+	testrig.Run(t, "useradd", "--no-log-init", "--uid", fmt.Sprint(id), "--gid", "reader", "--home-dir", home, "reader").Must(t)
 	for _, file := range []string{"/etc/subuid", "/etc/subgid"} {
-		rig.WriteFile(t, file, "reader:200000:65536\n", 0o644)
+		testrig.WriteFile(t, file, "reader:200000:65536\n", 0o644)
 	}
 	for _, dir := range []string{home, session} {
-		rig.Check(t, os.MkdirAll(dir, 0o755))
-		rig.Check(t, os.Chown(dir, id, id))
+		testrig.Check(t, os.MkdirAll(dir, 0o755))
+		testrig.Check(t, os.Chown(dir, id, id))
 	}
 	r.user, r.env = &syscall.Credential{Uid: id, Gid: id}, []string{"HOME=" + home, "XDG_RUNTIME_DIR=" + session}
 	return session
@@ -40,10 +40,10 @@ func (r *reader) startRootlessDocker(t *testing.T) {
 	session := r.becomeUser(t)
 	r.env = append(r.env, "DOCKER_HOST=unix://"+session+"/docker.sock")
 	r.shell(t, "accelgate setup docker")
-	dockerd := rig.Start(t, r.command("exec rootlesskit --copy-up=/etc --copy-up=/run --propagation=rslave "+
+	dockerd := testrig.Start(t, r.command("exec rootlesskit --copy-up=/etc --copy-up=/run --propagation=rslave "+
 		"dockerd --storage-driver vfs --bridge none --iptables=false --ip-forward=false --ip-masq=false --shutdown-timeout 1"))
 	t.Cleanup(func() { dockerd.Stop(syscall.SIGTERM) })
-	rig.Eventually(t, "dockerd", func() bool { return dockerd.Ended() || r.try(t, "docker version").Code == 0 })
+	testrig.Eventually(t, "dockerd", func() bool { return dockerd.Ended() || r.try(t, "docker version").Code == 0 })
 	if dockerd.Ended() {
 		t.Fatal(dockerd.Wait())
 	}
@@ -52,48 +52,48 @@ func (r *reader) startRootlessDocker(t *testing.T) {
 
 // checkRootless holds a user's engine to what the manual says of it.
 func (r *reader) checkRootless(t *testing.T, run string) {
-	ask := func(request string) rig.Result {
+	ask := func(request string) testrig.Result {
 		return r.try(t, run+" --runtime accelgate -e ACCELGATE_DEVICES="+request+" ubuntu nvidia-smi")
 	}
 	onlyGPU1 := map[string]string{"/dev/gpu0": "absent", "/dev/gpu1": "open", "/dev/gpu2": "absent"}
 
 	// The user cannot write root's cache, so first there is none.
-	rig.CheckVerdicts(t, ask("gpu=1").Must(t), onlyGPU1)
+	testrig.CheckVerdicts(t, ask("gpu=1").Must(t), onlyGPU1)
 	ask("gpu:1").MustFail(t, "rootless")
 	ask("gpu=7").MustFail(t, "gpu=7")
 
 	// One configuration serves root too.
-	bundle := rig.NewBundle(t, rig.Busybox(t), r.host.Probe()...)
+	bundle := testrig.NewBundle(t, testrig.Busybox(t), r.host.Probe()...)
 	bundle.Setenv("ACCELGATE_DEVICES=gpu=2")
-	r.host.CheckProbe(t, rig.Wrapper(t).Run(t, bundle).Must(t), "gpu2")
-	rig.CheckVerdicts(t, ask("gpu=1").Must(t), onlyGPU1)
+	r.host.CheckProbe(t, testrig.Wrapper(t).Run(t, bundle).Must(t), "gpu2")
+	testrig.CheckVerdicts(t, ask("gpu=1").Must(t), onlyGPU1)
 	r.host.CheckNoLeases(t)
 
 	// The host's file permissions are the barrier.
-	rig.Check(t, os.Chmod(r.host.Devices[1].Path, 0o600))
+	testrig.Check(t, os.Chmod(r.host.Devices[1].Path, 0o600))
 	if result := ask("gpu=1"); !strings.Contains(result.Stdout+result.Stderr, "permission denied") {
 		t.Errorf("a node that is root's alone is not refused: %s", result)
 	}
 }
 
 func TestRootlessPodman(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		r := newReader(t)
 		r.startRootlessPodman(t)
 		r.shell(t, "accelgate setup podman")
 		r.checkRootless(t, "podman run --rm")
 
 		// A rootless runtime looks for a CDI node on the host under its path in the container.
-		rig.WriteFile(t, r.host.Config, regexp.MustCompile(`:/dev/gpu\d`).ReplaceAllString(rig.ReadFile(t, r.host.Config), ""), 0o644)
+		testrig.WriteFile(t, r.host.Config, regexp.MustCompile(`:/dev/gpu\d`).ReplaceAllString(testrig.ReadFile(t, r.host.Config), ""), 0o644)
 		r.host.Accelgate(t, "cdi", "generate").Must(t)
 		other, asked := r.host.Devices[0].Path, r.host.Devices[2].Path
 		output := r.shell(t, "podman run --rm --device accelgate/gpu=2 ubuntu probe "+other+" "+asked)
-		rig.CheckVerdicts(t, output, map[string]string{other: "absent", asked: "open"})
+		testrig.CheckVerdicts(t, output, map[string]string{other: "absent", asked: "open"})
 	})
 }
 
 func TestRootlessDocker(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		r := newReader(t)
 		r.startRootlessDocker(t)
 		r.checkRootless(t, "docker run --rm --network none")

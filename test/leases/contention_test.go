@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 func crowd(t *testing.T, ways ...way) {
@@ -44,20 +44,20 @@ func crowd(t *testing.T, ways ...way) {
 
 func TestSixtyFourStartsOnEightGPUs(t *testing.T) {
 	t.Run("each way", func(t *testing.T) {
-		rig.Isolated(t, rig.V2, func(t *testing.T) {
+		testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 			eachWay(t, 8, func(t *testing.T, w way) { crowd(t, w) })
 		})
 	})
 	t.Run("all ways at once", func(t *testing.T) {
-		rig.Isolated(t, rig.V1, func(t *testing.T) {
-			host := rig.NewHost(t, 8, 0)
+		testrig.Isolated(t, testrig.V1, func(t *testing.T) {
+			host := testrig.NewHost(t, 8, 0)
 			crowd(t, containerWay(t, host, host.ByWrapper(t)), containerWay(t, host, host.ByHook(t, "runc")), way{host: host})
 		})
 	})
 }
 
 func TestIndicesShareAndCountsExclude(t *testing.T) {
-	rig.Isolated(t, rig.Hybrid, func(t *testing.T) {
+	testrig.Isolated(t, testrig.Hybrid, func(t *testing.T) {
 		eachWay(t, 3, func(t *testing.T, w way) {
 			w.start(t, "gpu=0", "gpu0")
 			w.start(t, "gpu=0,fpga=0", "gpu0", "fpga0")
@@ -73,7 +73,7 @@ func TestIndicesShareAndCountsExclude(t *testing.T) {
 }
 
 func TestCountsAreWhole(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		eachWay(t, 1, func(t *testing.T, w way) {
 			for _, count := range []string{"0", "-1", "1.5", "5000m", "9223372036854775807", "99999999999999999999999"} {
 				w.refuses(t, "gpu:"+count, "devices are whole and have no unit")
@@ -84,7 +84,7 @@ func TestCountsAreWhole(t *testing.T) {
 }
 
 // stopping reports whether status shows that many leases as stopping.
-func stopping(t *testing.T, host *rig.Host, want int) bool {
+func stopping(t *testing.T, host *testrig.Host, want int) bool {
 	for _, lease := range statusOf(t, host).Leases {
 		if lease.Stopping {
 			want--
@@ -94,7 +94,7 @@ func stopping(t *testing.T, host *rig.Host, want int) bool {
 }
 
 func TestACountWaitsOnlyForDevicesBeingFreed(t *testing.T) {
-	rig.Isolated(t, rig.V1, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
 		eachContainerWay(t, 3, func(t *testing.T, w way) {
 			w.host.Tables = "[allocation]\nrelease_wait = \"1h\""
 			w.host.Save(t)
@@ -106,7 +106,7 @@ func TestACountWaitsOnlyForDevicesBeingFreed(t *testing.T) {
 			freezer := "/sys/fs/cgroup/freezer" + one.bundle.Spec.Linux.CgroupsPath + "/freezer.state"
 			if w.container.Hooked {
 				w.container.Call(t, "pause", one.bundle.ID).Must(t)
-				rig.Check(t, syscall.Kill(w.container.State(t, one.bundle).Pid, syscall.SIGKILL))
+				testrig.Check(t, syscall.Kill(w.container.State(t, one.bundle).Pid, syscall.SIGKILL))
 			} else {
 				w.container.Call(t, "kill", one.bundle.ID, "HUP").Must(t)
 				if !stopping(t, w.host, 0) {
@@ -122,7 +122,7 @@ func TestACountWaitsOnlyForDevicesBeingFreed(t *testing.T) {
 				t.Fatalf("want one stopping and one waiting: %+v\n%s", statusOf(t, w.host), next.Stop(syscall.SIGKILL))
 			}
 			if w.container.Hooked {
-				rig.Check(t, os.WriteFile(freezer, []byte("THAWED"), 0)) // the file goes at once
+				testrig.Check(t, os.WriteFile(freezer, []byte("THAWED"), 0)) // the file goes at once
 			} else {
 				one.end(t)
 			}
@@ -132,18 +132,18 @@ func TestACountWaitsOnlyForDevicesBeingFreed(t *testing.T) {
 }
 
 func TestATerminatedRunIsBeingFreed(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		w, done := way{host: rig.NewHost(t, 1, 0)}, rig.Dir(t)+"/done"
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		w, done := way{host: testrig.NewHost(t, 1, 0)}, testrig.Dir(t)+"/done"
 		w.host.Tables = "[allocation]\nrelease_wait = \"1h\""
 		w.host.Save(t)
 		const saveAndExit = `trap 'until test -e "$0"; do sleep 0.1; done; exit' TERM; echo ready; sleep 1000 & wait`
-		slow := job{Process: rig.Start(t, w.host.Command(t, "run", "--devices", "gpu:1", "--", "sh", "-c", saveAndExit, done)), way: w}
+		slow := job{Process: testrig.Start(t, w.host.Command(t, "run", "--devices", "gpu:1", "--", "sh", "-c", saveAndExit, done)), way: w}
 		slow.has(t)
-		rig.Check(t, syscall.Kill(slow.Pid(), syscall.SIGTERM))
-		rig.Eventually(t, "the run to be stopping", func() bool { return stopping(t, w.host, 1) })
+		testrig.Check(t, syscall.Kill(slow.Pid(), syscall.SIGTERM))
+		testrig.Eventually(t, "the run to be stopping", func() bool { return stopping(t, w.host, 1) })
 		next := w.prepare(t, "gpu:1")()
 		w.refuses(t, "gpu=0", "held exclusively")
-		rig.WriteFile(t, done, "", 0o644)
+		testrig.WriteFile(t, done, "", 0o644)
 		next.has(t, "gpu0")
 	})
 }

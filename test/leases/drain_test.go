@@ -3,11 +3,11 @@ package leases
 import (
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 func TestADrainDisturbsNoHolderAndNoIndex(t *testing.T) {
-	rig.Isolated(t, rig.V1, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
 		eachWay(t, 3, func(t *testing.T, w way) {
 			holder := w.start(t, "gpu:1", "gpu0")
 			wantAll(t, w.host.Accelgate(t, "drain", "gpu=0", "--reason", "Xid 79").Must(t), "gpu=0 is drained", "keeps it until it ends")
@@ -30,7 +30,7 @@ func TestADrainDisturbsNoHolderAndNoIndex(t *testing.T) {
 }
 
 func TestDrainAndResumeNameDevices(t *testing.T) {
-	host := rig.NewHost(t, 3, 1)
+	host := testrig.NewHost(t, 3, 1)
 	says := func(want string, args ...string) {
 		t.Helper()
 		wantAll(t, host.Accelgate(t, args...).Must(t), want)
@@ -57,7 +57,7 @@ func TestDrainAndResumeNameDevices(t *testing.T) {
 	}
 
 	for _, text := range []string{"", "{", `{"version":2}`} {
-		rig.WriteFile(t, host.DataDir+"/drains.json", text, 0o644)
+		testrig.WriteFile(t, host.DataDir+"/drains.json", text, 0o644)
 		host.Accelgate(t, "plan", "gpu=0").MustFail(t, "remove "+host.DataDir+"/drains.json")
 	}
 }

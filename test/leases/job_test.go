@@ -6,53 +6,53 @@ import (
 	"syscall"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 // way starts workloads on a host, by one way in.
 type way struct {
-	host      *rig.Host
-	container *rig.Way // nil for `accelgate run`
+	host      *testrig.Host
+	container *testrig.Way // nil for `accelgate run`
 	rootfs    string
 }
 
-func containerWay(t *testing.T, host *rig.Host, container rig.Way) way {
-	return way{host, &container, rig.Busybox(t)}
+func containerWay(t *testing.T, host *testrig.Host, container testrig.Way) way {
+	return way{host, &container, testrig.Busybox(t)}
 }
 
 // eachContainerWay gives the wrapper and the hook a fresh host each.
 func eachContainerWay(t *testing.T, gpus int, body func(*testing.T, way)) {
 	t.Run("wrapper", func(t *testing.T) {
-		host := rig.NewHost(t, gpus, 1)
+		host := testrig.NewHost(t, gpus, 1)
 		body(t, containerWay(t, host, host.ByWrapper(t)))
 	})
 	t.Run("hook", func(t *testing.T) {
-		host := rig.NewHost(t, gpus, 1)
+		host := testrig.NewHost(t, gpus, 1)
 		body(t, containerWay(t, host, host.ByHook(t, "runc")))
 	})
 }
 
 func eachWay(t *testing.T, gpus int, body func(*testing.T, way)) {
 	eachContainerWay(t, gpus, body)
-	t.Run("run", func(t *testing.T) { body(t, way{host: rig.NewHost(t, gpus, 1)}) })
+	t.Run("run", func(t *testing.T) { body(t, way{host: testrig.NewHost(t, gpus, 1)}) })
 }
 
 // job tries every device from inside, and then stays until it is ended.
 type job struct {
-	*rig.Process
+	*testrig.Process
 	way    way
-	bundle *rig.Bundle
+	bundle *testrig.Bundle
 }
 
-func probeAndStay(host *rig.Host, probe string) []string {
+func probeAndStay(host *testrig.Host, probe string) []string {
 	return []string{"sh", "-c", probe + " " + strings.Join(host.Probe()[1:], " ") + "; echo ready; exec sleep 1000"}
 }
 
 // prepare returns what starts the job, so that many can start at one moment.
-func (w way) prepare(t *testing.T, request string, edits ...func(*rig.Bundle)) func() job {
+func (w way) prepare(t *testing.T, request string, edits ...func(*testrig.Bundle)) func() job {
 	if w.container == nil {
-		command := w.host.Command(t, append([]string{"run", "--devices", request, "--"}, probeAndStay(w.host, rig.Probe(t))...)...)
-		return func() job { return job{Process: rig.Start(t, command), way: w} }
+		command := w.host.Command(t, append([]string{"run", "--devices", request, "--"}, probeAndStay(w.host, testrig.Probe(t))...)...)
+		return func() job { return job{Process: testrig.Start(t, command), way: w} }
 	}
 	bundle := w.container.Bundle(t, w.rootfs, request, probeAndStay(w.host, "probe")...)
 	for _, edit := range edits {
@@ -60,7 +60,7 @@ func (w way) prepare(t *testing.T, request string, edits ...func(*rig.Bundle)) f
 	}
 	bundle.Save(t)
 	return func() job {
-		return job{rig.Start(t, w.container.Command("run", "--bundle", bundle.Dir, bundle.ID)), w, bundle}
+		return job{testrig.Start(t, w.container.Command("run", "--bundle", bundle.Dir, bundle.ID)), w, bundle}
 	}
 }
 
@@ -84,13 +84,13 @@ func (w way) refuses(t *testing.T, request string, phrases ...string) {
 // runs waits until the job has tried the devices, or has been refused.
 func (j job) runs(t *testing.T) bool {
 	t.Helper()
-	rig.Eventually(t, "a start or a refusal", func() bool { return j.Ended() || strings.Contains(j.Output(), "ready") })
+	testrig.Eventually(t, "a start or a refusal", func() bool { return j.Ended() || strings.Contains(j.Output(), "ready") })
 	return !j.Ended()
 }
 
 // opened lists the devices that the kernel let the job open, by path or by a node of its own.
 func (j job) opened() (names []string) {
-	verdicts := rig.Verdicts(j.Output())
+	verdicts := testrig.Verdicts(j.Output())
 	for _, device := range j.way.host.Devices {
 		if verdicts[device.Inside()] == "open" || verdicts[device.Number()] == "open" {
 			names = append(names, device.Name())
@@ -119,7 +119,7 @@ func (j job) end(t *testing.T) {
 	j.Wait()
 }
 
-func noLeasesSoon(t *testing.T, host *rig.Host) {
+func noLeasesSoon(t *testing.T, host *testrig.Host) {
 	t.Helper()
-	rig.Eventually(t, "every lease to end", func() bool { return len(host.Leases(t)) == 0 })
+	testrig.Eventually(t, "every lease to end", func() bool { return len(host.Leases(t)) == 0 })
 }

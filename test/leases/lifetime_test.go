@@ -9,25 +9,25 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 // withoutPoststop leaves nothing to tell the ledger of a container's end, as with --gpus.
-func withoutPoststop(bundle *rig.Bundle) {
+func withoutPoststop(bundle *testrig.Bundle) {
 	if bundle.Spec.Hooks != nil {
 		bundle.Spec.Hooks.Poststop = nil
 	}
 }
 
 func TestALeaseEndsWithItsContainer(t *testing.T) {
-	rig.EachMode(t, func(t *testing.T) {
+	testrig.EachMode(t, func(t *testing.T) {
 		eachContainerWay(t, 1, func(t *testing.T, w way) {
 			t.Run("exit", func(t *testing.T) {
-				w.prepare(t, "gpu:1", withoutPoststop, func(b *rig.Bundle) { b.Spec.Process.Args = []string{"true"} })().Wait().Must(t)
+				w.prepare(t, "gpu:1", withoutPoststop, func(b *testrig.Bundle) { b.Spec.Process.Args = []string{"true"} })().Wait().Must(t)
 				w.host.CheckNoLeases(t)
 			})
 			t.Run("failed start", func(t *testing.T) {
-				w.prepare(t, "gpu:1", withoutPoststop, func(b *rig.Bundle) { b.Spec.Process.Args = []string{"/absent"} })().Wait().MustFail(t, "/absent")
+				w.prepare(t, "gpu:1", withoutPoststop, func(b *testrig.Bundle) { b.Spec.Process.Args = []string{"/absent"} })().Wait().MustFail(t, "/absent")
 				w.host.CheckNoLeases(t)
 			})
 			t.Run("runtime killed, then container", func(t *testing.T) {
@@ -35,14 +35,14 @@ func TestALeaseEndsWithItsContainer(t *testing.T) {
 				pid := w.container.State(t, job.bundle).Pid
 				job.Stop(syscall.SIGKILL)
 				w.refuses(t, "gpu:1", job.bundle.ID)
-				rig.Check(t, syscall.Kill(pid, syscall.SIGKILL))
+				testrig.Check(t, syscall.Kill(pid, syscall.SIGKILL))
 				noLeasesSoon(t, w.host)
 			})
 			t.Run("a process outlives the first", func(t *testing.T) {
 				bundle := w.container.Bundle(t, w.rootfs, "gpu:1", "sh", "-c", "sleep 1000 &")
 				bundle.Spec.Linux.Namespaces = []specs.LinuxNamespace{{Type: specs.MountNamespace}}
 				w.container.Start(t, bundle).Must(t)
-				rig.Eventually(t, "the first process to end", func() bool { return w.container.State(t, bundle).Status == specs.StateStopped })
+				testrig.Eventually(t, "the first process to end", func() bool { return w.container.State(t, bundle).Status == specs.StateStopped })
 				w.refuses(t, "gpu:1", bundle.ID)
 				w.container.Delete(t, bundle).Must(t)
 				noLeasesSoon(t, w.host)
@@ -50,9 +50,9 @@ func TestALeaseEndsWithItsContainer(t *testing.T) {
 			t.Run("a later container has the same cgroup", func(t *testing.T) {
 				first := w.prepare(t, "gpu:1", withoutPoststop)()
 				first.has(t, "gpu0")
-				rig.Check(t, syscall.Kill(w.container.State(t, first.bundle).Pid, syscall.SIGKILL))
+				testrig.Check(t, syscall.Kill(w.container.State(t, first.bundle).Pid, syscall.SIGKILL))
 				first.Wait()
-				w.prepare(t, "", func(b *rig.Bundle) { b.Spec.Linux.CgroupsPath = first.bundle.Spec.Linux.CgroupsPath })().has(t)
+				w.prepare(t, "", func(b *testrig.Bundle) { b.Spec.Linux.CgroupsPath = first.bundle.Spec.Linux.CgroupsPath })().has(t)
 				w.start(t, "gpu:1", "gpu0").end(t)
 			})
 		})
@@ -60,12 +60,12 @@ func TestALeaseEndsWithItsContainer(t *testing.T) {
 }
 
 func TestALeaseMovesToACgroupThatOnlyTheRuntimeKnows(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		host := rig.NewHost(t, 1, 0)
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host := testrig.NewHost(t, 1, 0)
 		// There is no systemd here, so the flag is dropped once the wrapper has seen it.
 		script := "#!/bin/sh\nfor arg; do shift; test \"$arg\" = --systemd-cgroup || set -- \"$@\" \"$arg\"; done\nexec " + host.Runtime + " \"$@\"\n"
-		host.Runtime = rig.Dir(t) + "/runc"
-		rig.WriteFile(t, host.Runtime, script, 0o755)
+		host.Runtime = testrig.Dir(t) + "/runc"
+		testrig.WriteFile(t, host.Runtime, script, 0o755)
 		host.Save(t)
 		w := containerWay(t, host, host.ByWrapper(t))
 		bundle := w.container.Bundle(t, w.rootfs, "gpu:1", "sleep", "1000")
@@ -75,13 +75,13 @@ func TestALeaseMovesToACgroupThatOnlyTheRuntimeKnows(t *testing.T) {
 			t.Fatal("the wrapper added no hook")
 		}
 		w.refuses(t, "gpu:1", bundle.ID)
-		rig.Check(t, syscall.Kill(w.container.State(t, bundle).Pid, syscall.SIGKILL))
+		testrig.Check(t, syscall.Kill(w.container.State(t, bundle).Pid, syscall.SIGKILL))
 		noLeasesSoon(t, host)
 	})
 }
 
 func TestASecondCreateDoesNotUnseatTheFirst(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		eachContainerWay(t, 2, func(t *testing.T, w way) {
 			first := w.start(t, "gpu:1", "gpu0")
 			w.container.Start(t, first.bundle).MustFail(t, "exists")
@@ -91,8 +91,8 @@ func TestASecondCreateDoesNotUnseatTheFirst(t *testing.T) {
 }
 
 func TestAReusedPidRevivesNothing(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		host := rig.NewHost(t, 1, 0)
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host := testrig.NewHost(t, 1, 0)
 		// In a pid namespace of its own, the shell can choose the next pid.
 		const script = `"$0" run --devices gpu:1 -- sleep 1000 & old=$!
 			until "$0" status --json | grep -q '"container"'; do sleep 0.1; done
@@ -100,7 +100,7 @@ func TestAReusedPidRevivesNothing(t *testing.T) {
 			echo $((old - 1)) > /proc/sys/kernel/ns_last_pid
 			sleep 1000 & echo "reused: $(($! == old))"
 			"$0" plan gpu:1`
-		output := rig.Run(t, "unshare", "--pid", "--kill-child", "--mount-proc", "sh", "-c", script, rig.Program(t, "accelgate"), host.StateDir+"/leases").Must(t)
+		output := testrig.Run(t, "unshare", "--pid", "--kill-child", "--mount-proc", "sh", "-c", script, testrig.Program(t, "accelgate"), host.StateDir+"/leases").Must(t)
 		if !strings.Contains(output, "reused: 1") {
 			t.Fatalf("the pid was not reused:\n%s", output)
 		}
@@ -110,24 +110,24 @@ func TestAReusedPidRevivesNothing(t *testing.T) {
 }
 
 func TestARebootEndsLeasesAndKeepsDrains(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		host := rig.NewHost(t, 2, 0)
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host := testrig.NewHost(t, 2, 0)
 		w := containerWay(t, host, host.ByWrapper(t))
 		host.Accelgate(t, "drain", "gpu=0").Must(t)
 		w.start(t, "gpu:1", "gpu1")
-		bootID := rig.Dir(t) + "/boot_id"
-		rig.WriteFile(t, bootID, "00000000-0000-4000-8000-000000000000\n", 0o444)
-		rig.Check(t, syscall.Mount(bootID, "/proc/sys/kernel/random/boot_id", "", syscall.MS_BIND, "")) // in this test's namespace only
+		bootID := testrig.Dir(t) + "/boot_id"
+		testrig.WriteFile(t, bootID, "00000000-0000-4000-8000-000000000000\n", 0o444)
+		testrig.Check(t, syscall.Mount(bootID, "/proc/sys/kernel/random/boot_id", "", syscall.MS_BIND, "")) // in this test's namespace only
 		host.CheckNoLeases(t)
-		rig.Check(t, os.RemoveAll(host.StateDir))
+		testrig.Check(t, os.RemoveAll(host.StateDir))
 		w.start(t, "gpu:1", "gpu1")
 	})
 }
 
 func TestDockerKilledAndRestartedLosesNoLease(t *testing.T) {
-	rig.Isolated(t, rig.V1, func(t *testing.T) {
-		host, docker := rig.NewHost(t, 2, 0), rig.StartWiredDocker(t, "--live-restore")
-		docker.Import(t, "busybox", rig.Busybox(t))
+	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
+		host, docker := testrig.NewHost(t, 2, 0), testrig.StartWiredDocker(t, "--live-restore")
+		docker.Import(t, "busybox", testrig.Busybox(t))
 		for i := range 2 {
 			docker.Call(t, "run", "--detach", "--name", "job"+strconv.Itoa(i), "--network", "none", "--stop-timeout", "0",
 				"--runtime", "accelgate", "-e", "ACCELGATE_DEVICES=gpu:1", "busybox", "sleep", "1000").Must(t)
@@ -147,32 +147,32 @@ func TestDockerKilledAndRestartedLosesNoLease(t *testing.T) {
 }
 
 func TestADamagedLedgerRefusesAndItsMendWorks(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		eachWay(t, 2, func(t *testing.T, w way) {
 			ledger := w.host.StateDir + "/leases"
 			w.start(t, "gpu:1", "gpu0")
-			whole := rig.ReadFile(t, ledger)
+			whole := testrig.ReadFile(t, ledger)
 			for _, spoilt := range []string{"", whole[:len(whole)-9], `{"version":7,"leases":[]}`, strings.Replace(whole, "\t1\t", "\t2\t", 1)} {
-				rig.WriteFile(t, ledger, spoilt, 0o644)
+				testrig.WriteFile(t, ledger, spoilt, 0o644)
 				w.refuses(t, "gpu:1", "drain those devices, then remove "+ledger)
 			}
 			w.host.Accelgate(t, "status").MustFail(t, "remove "+ledger)
 			w.start(t, "none")
 
 			w.host.Accelgate(t, "drain", "gpu=0").Must(t)
-			rig.Check(t, os.Remove(ledger))
+			testrig.Check(t, os.Remove(ledger))
 			w.start(t, "gpu:1", "gpu1")
 		})
 	})
 }
 
 func TestAFullDiskRefusesTheStartAndLosesNothing(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		eachWay(t, 2, func(t *testing.T, w way) {
-			rig.Check(t, os.MkdirAll(w.host.StateDir, 0o755))
-			rig.Tmpfs(t, w.host.StateDir, 1<<20)
+			testrig.Check(t, os.MkdirAll(w.host.StateDir, 0o755))
+			testrig.Tmpfs(t, w.host.StateDir, 1<<20)
 			w.start(t, "gpu:1", "gpu0")
-			free := rig.FillDisk(t, w.host.StateDir)
+			free := testrig.FillDisk(t, w.host.StateDir)
 			w.refuses(t, "gpu:1", "no space left")
 			free()
 			w.start(t, "gpu:1", "gpu1")

@@ -12,13 +12,13 @@ import (
 	"testing"
 	"time"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/status"
+	"accelgate/internal/cli/status"
+	"accelgate/internal/testrig"
 )
 
-func statusOf(t *testing.T, host *rig.Host) (report status.Report) {
+func statusOf(t *testing.T, host *testrig.Host) (report status.Report) {
 	t.Helper()
-	rig.Check(t, json.Unmarshal([]byte(host.Accelgate(t, "status", "--json").Must(t)), &report))
+	testrig.Check(t, json.Unmarshal([]byte(host.Accelgate(t, "status", "--json").Must(t)), &report))
 	return report
 }
 
@@ -32,27 +32,27 @@ func wantAll(t *testing.T, output string, patterns ...string) {
 	}
 }
 
-func asNobody(t *testing.T, host *rig.Host, args ...string) rig.Result {
+func asNobody(t *testing.T, host *testrig.Host, args ...string) testrig.Result {
 	command := host.Command(t, args...)
 	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
-	return rig.Finish(t, command)
+	return testrig.Finish(t, command)
 }
 
 func TestStatusShowsHoldersAndTheQueue(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		host := rig.NewHost(t, 4, 1)
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host := testrig.NewHost(t, 4, 1)
 		wantAll(t, host.Accelgate(t, "status", "--json").Must(t), `"leases": \[\]`)
 		w, begun := containerWay(t, host, host.ByWrapper(t)), time.Now().Truncate(time.Second)
-		job := w.prepare(t, "gpu:1,fpga=0", func(b *rig.Bundle) {
+		job := w.prepare(t, "gpu:1,fpga=0", func(b *testrig.Bundle) {
 			b.Spec.Process.Args[2] = ": '\x1b[2J\"\n'; " + b.Spec.Process.Args[2]
 			b.Spec.Process.User.UID = 1234
 		})()
 		job.has(t, "gpu0", "fpga0")
 		id := job.bundle.ID
 		host.Accelgate(t, "drain", "gpu=1", "--reason", "ECC \x1b[2J errors").Must(t)
-		rig.Check(t, os.Remove(host.Devices[2].Path))
-		waiter := rig.Start(t, host.Command(t, "run", "--wait", "--devices", "gpu:2", "--", "echo", "my turn"))
-		rig.Eventually(t, "a place in the queue", func() bool { return waiter.Ended() || len(statusOf(t, host).Queue) == 1 })
+		testrig.Check(t, os.Remove(host.Devices[2].Path))
+		waiter := testrig.Start(t, host.Command(t, "run", "--wait", "--devices", "gpu:2", "--", "echo", "my turn"))
+		testrig.Eventually(t, "a place in the queue", func() bool { return waiter.Ended() || len(statusOf(t, host).Queue) == 1 })
 
 		for _, table := range []string{host.Accelgate(t, "status").Must(t), asNobody(t, host, "status").Must(t)} {
 			wantAll(t, table, `^gpu=0 exclusive `+id+` 1234 \d{4}-\d\d-\d\d \d\d:\d\d:\d\d sh -c`, `^gpu=1 drained -`, `^gpu=2 unusable`,
@@ -82,24 +82,24 @@ func TestStatusShowsHoldersAndTheQueue(t *testing.T) {
 }
 
 func TestStatusShowsProcessesWithNoLease(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		// A stand-in cannot be kept open, so this GPU has the numbers of /dev/full.
-		host := rig.NewHost(t, 1, 0)
+		host := testrig.NewHost(t, 1, 0)
 		node := host.Devices[0].Path
-		rig.Check(t, os.Remove(node))
-		rig.Mknod(t, node, 1, 7)
+		testrig.Check(t, os.Remove(node))
+		testrig.Mknod(t, node, 1, 7)
 		way := host.ByWrapper(t)
-		bundle := way.Bundle(t, rig.Busybox(t), "gpu:1", "sh", "-c", "exec 3</dev/gpu0; sleep 1001 & wait")
+		bundle := way.Bundle(t, testrig.Busybox(t), "gpu:1", "sh", "-c", "exec 3</dev/gpu0; sleep 1001 & wait")
 		way.Start(t, bundle).Must(t)
 		inside := fmt.Sprintf("/proc/%d/fd/3", way.State(t, bundle).Pid)
-		rig.Eventually(t, "the holder to open its GPU", func() bool { return syscall.Access(inside, 0) == nil })
+		testrig.Eventually(t, "the holder to open its GPU", func() bool { return syscall.Access(inside, 0) == nil })
 
 		command := exec.Command("sleep", "1002")
 		file, err := os.Open(node)
-		rig.Check(t, err)
+		testrig.Check(t, err)
 		command.Stdin = file
-		squatter := rig.Start(t, command)
-		rig.Check(t, file.Close())
+		squatter := testrig.Start(t, command)
+		testrig.Check(t, file.Close())
 
 		unleased := statusOf(t, host).Devices[0].Unleased
 		if !slices.Contains(unleased, status.Process{Pid: squatter.Pid(), User: "root", Command: "sleep 1002"}) ||
@@ -111,7 +111,7 @@ func TestStatusShowsProcessesWithNoLease(t *testing.T) {
 }
 
 func TestTheAuditLogHasEachGrantRefusalAndRelease(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		eachWay(t, 1, func(t *testing.T, w way) {
 			first := w.start(t, "gpu:1", "gpu0")
 			w.refuses(t, "gpu=0", "held")
@@ -119,13 +119,13 @@ func TestTheAuditLogHasEachGrantRefusalAndRelease(t *testing.T) {
 			first.end(t)
 			w.start(t, "gpu=0", "gpu0")
 			var got []string
-			for line := range strings.Lines(rig.ReadFile(t, w.host.StateDir+"/audit.log")) {
+			for line := range strings.Lines(testrig.ReadFile(t, w.host.StateDir+"/audit.log")) {
 				var event struct {
 					Time                              time.Time
 					Event, Container, Request, Reason string
 					Devices                           []string
 				}
-				rig.Check(t, json.Unmarshal([]byte(line), &event))
+				testrig.Check(t, json.Unmarshal([]byte(line), &event))
 				if event.Time.IsZero() || event.Container == "" || (event.Reason != "") != (event.Event == "refusal") {
 					t.Errorf("a field is wrong in %s", line)
 				}

@@ -10,31 +10,31 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/machine"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/machine"
 )
 
 // host has two GPUs and an FPGA. The test's process is in a cgroup of its own, so that leftovers show.
 type host struct {
-	*rig.Host
+	*testrig.Host
 	cgroup string
 }
 
 func newHost(t *testing.T) host {
-	h := host{Host: rig.NewHost(t, 2, 1), cgroup: rig.Cgroup(t)}
+	h := host{Host: testrig.NewHost(t, 2, 1), cgroup: testrig.Cgroup(t)}
 	top := "/sys/fs/cgroup"
-	if rig.CurrentMode() != rig.V2 {
+	if testrig.CurrentMode() != testrig.V2 {
 		top += "/devices"
 	}
-	rig.Check(t, os.MkdirAll(top+h.cgroup, 0o755))
-	rig.Check(t, os.WriteFile(top+h.cgroup+"/cgroup.procs", []byte("0"), 0))
-	t.Cleanup(func() { rig.Check(t, os.WriteFile(filepath.Dir(top+h.cgroup)+"/cgroup.procs", []byte("0"), 0)) })
+	testrig.Check(t, os.MkdirAll(top+h.cgroup, 0o755))
+	testrig.Check(t, os.WriteFile(top+h.cgroup+"/cgroup.procs", []byte("0"), 0))
+	t.Cleanup(func() { testrig.Check(t, os.WriteFile(filepath.Dir(top+h.cgroup)+"/cgroup.procs", []byte("0"), 0)) })
 	return h
 }
 
 // onV2 suits behaviour that no cgroup mode changes.
 func onV2(t *testing.T, body func(t *testing.T, h host)) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) { body(t, newHost(t)) })
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) { body(t, newHost(t)) })
 }
 
 func (h host) script(t *testing.T, request, script string) *exec.Cmd {
@@ -42,19 +42,19 @@ func (h host) script(t *testing.T, request, script string) *exec.Cmd {
 }
 
 func (h host) probe(t *testing.T) string {
-	return rig.Probe(t) + " " + strings.Join(h.Probe()[1:], " ")
+	return testrig.Probe(t) + " " + strings.Join(h.Probe()[1:], " ")
 }
 
 // hold starts a command that runs until it is stopped.
-func (h host) hold(t *testing.T, request, script string) *rig.Process {
-	process := rig.Start(t, h.script(t, request, script+"\necho ready; while :; do sleep 0.05; done"))
+func (h host) hold(t *testing.T, request, script string) *testrig.Process {
+	process := testrig.Start(t, h.script(t, request, script+"\necho ready; while :; do sleep 0.05; done"))
 	awaitOutput(t, process, "ready\n")
 	return process
 }
 
-func awaitOutput(t *testing.T, process *rig.Process, text string) {
+func awaitOutput(t *testing.T, process *testrig.Process, text string) {
 	t.Helper()
-	rig.Eventually(t, fmt.Sprintf("the output %q", text), func() bool { return process.Ended() || strings.Contains(process.Output(), text) })
+	testrig.Eventually(t, fmt.Sprintf("the output %q", text), func() bool { return process.Ended() || strings.Contains(process.Output(), text) })
 	if !strings.Contains(process.Output(), text) {
 		t.Fatalf("want %q: %s", text, process.Wait())
 	}
@@ -63,7 +63,7 @@ func awaitOutput(t *testing.T, process *rig.Process, text string) {
 // leftovers lists the cgroups and files of sandboxes.
 func (h host) leftovers() []string {
 	files, _ := filepath.Glob(h.StateDir + "/sandboxes/run-*")
-	return append(files, rig.CgroupDirs(h.cgroup)[1:]...)
+	return append(files, testrig.CgroupDirs(h.cgroup)[1:]...)
 }
 
 func equal[T comparable](t *testing.T, what string, got, want T) {
@@ -74,9 +74,9 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 }
 
 func TestOnlyTheGrantedDevicesOpen(t *testing.T) {
-	rig.EachMode(t, func(t *testing.T) {
+	testrig.EachMode(t, func(t *testing.T) {
 		h := newHost(t)
-		mounts := rig.ReadFile(t, "/proc/self/mountinfo")
+		mounts := testrig.ReadFile(t, "/proc/self/mountinfo")
 		for request, granted := range map[string][]string{
 			"gpu=1,fpga=0": {"gpu1", "fpga0"}, "gpu:2": {"gpu0", "gpu1"}, "none": nil, "": nil,
 		} {
@@ -88,16 +88,16 @@ func TestOnlyTheGrantedDevicesOpen(t *testing.T) {
 					want[device.Path] = "open"
 				}
 			}
-			output := rig.Finish(t, h.script(t, request, script)).Must(t)
+			output := testrig.Finish(t, h.script(t, request, script)).Must(t)
 			h.CheckProbe(t, output, granted...)
-			rig.CheckVerdicts(t, output, want)
+			testrig.CheckVerdicts(t, output, want)
 			equal(t, "what is left", strings.Join(h.leftovers(), " "), "")
 		}
-		equal(t, "the host's mounts", rig.ReadFile(t, "/proc/self/mountinfo"), mounts)
+		equal(t, "the host's mounts", testrig.ReadFile(t, "/proc/self/mountinfo"), mounts)
 		h.CheckNoLeases(t)
 
-		nested := fmt.Sprintf("%s run --devices gpu=all -- %s", rig.Program(t, "accelgate"), h.probe(t))
-		if result := rig.Finish(t, h.script(t, "gpu=0", nested)); rig.Verdicts(result.Stdout)[h.Devices[1].Number()] == "open" {
+		nested := fmt.Sprintf("%s run --devices gpu=all -- %s", testrig.Program(t, "accelgate"), h.probe(t))
+		if result := testrig.Finish(t, h.script(t, "gpu=0", nested)); testrig.Verdicts(result.Stdout)[h.Devices[1].Number()] == "open" {
 			t.Errorf("a sandbox within a sandbox has more devices: %s", result)
 		}
 	})
@@ -135,17 +135,17 @@ func TestRefusalsStartNothing(t *testing.T) {
 
 func TestNothingIsMadeOnTheHost(t *testing.T) {
 	onV2(t, func(t *testing.T, h host) {
-		dir := rig.Dir(t)
-		rig.WriteFile(t, dir+"/source/file", "mounted\n", 0o644)
-		rig.Check(t, os.Mkdir(dir+"/present", 0o755))
-		rig.Mknod(t, dir+"/extra", h.Devices[0].Major, 99)
+		dir := testrig.Dir(t)
+		testrig.WriteFile(t, dir+"/source/file", "mounted\n", 0o644)
+		testrig.Check(t, os.Mkdir(dir+"/present", 0o755))
+		testrig.Mknod(t, dir+"/extra", h.Devices[0].Major, 99)
 		h.Tables = fmt.Sprintf(`[policy]
 			extra_nodes = ["%[1]s/extra:%[1]s/absent-node"]
 			extra_mounts = ["%[1]s/source:%[1]s/present", "%[1]s/source:%[1]s/absent-folder"]`, dir)
 		h.Save(t)
-		command := h.script(t, "gpu=0", "cat present/file; ! touch present/new 2>/dev/null && "+rig.Probe(t)+" extra")
+		command := h.script(t, "gpu=0", "cat present/file; ! touch present/new 2>/dev/null && "+testrig.Probe(t)+" extra")
 		command.Dir = dir
-		equal(t, "the output", rig.Finish(t, command).Must(t), "mounted\nextra: open\n")
+		equal(t, "the output", testrig.Finish(t, command).Must(t), "mounted\nextra: open\n")
 		made, _ := filepath.Glob(dir + "/absent*")
 		equal(t, "made on the host", strings.Join(made, " "), "")
 	})
@@ -153,12 +153,12 @@ func TestNothingIsMadeOnTheHost(t *testing.T) {
 
 func TestADriverUnderAnotherRootIsFound(t *testing.T) {
 	onV2(t, func(t *testing.T, h host) {
-		m := machine.At(t, rig.Dir(t))
+		m := machine.At(t, testrig.Dir(t))
 		m.InstallNVIDIA("550.54.15", "12.4")
 		m.AddGPUs(2)
 		h.Devices, h.Discovery = nil, fmt.Sprintf("root = %q", m.Root)
 		h.Save(t)
-		load := rig.Dir(t) + "/load"
+		load := testrig.Dir(t) + "/load"
 		compile := exec.Command("cc", "-x", "c", "-o", load, "-", "-ldl")
 		compile.Stdin = strings.NewReader(`#include <dlfcn.h>
 			#include <stdio.h>
@@ -167,14 +167,14 @@ func TestADriverUnderAnotherRootIsFound(t *testing.T) {
 				const char *(*version)(void) = cuda ? dlsym(cuda, "standin_version") : 0;
 				return printf("cuda: %s\n", version ? version() : "missing") < 0;
 			}`)
-		rig.Finish(t, compile).Must(t)
-		cache := rig.ReadFile(t, "/etc/ld.so.cache")
+		testrig.Finish(t, compile).Must(t)
+		cache := testrig.ReadFile(t, "/etc/ld.so.cache")
 
-		output := rig.Finish(t, h.script(t, "gpu=1", load+"; echo smi: $(nvidia-smi); "+rig.Probe(t)+" /dev/nvidia0 /dev/nvidia1 /dev/nvidiactl")).Must(t)
-		rig.CheckVerdicts(t, output, map[string]string{
+		output := testrig.Finish(t, h.script(t, "gpu=1", load+"; echo smi: $(nvidia-smi); "+testrig.Probe(t)+" /dev/nvidia0 /dev/nvidia1 /dev/nvidiactl")).Must(t)
+		testrig.CheckVerdicts(t, output, map[string]string{
 			"cuda": "550.54.15", "smi": "NVIDIA-SMI 550.54.15", "/dev/nvidia0": "absent", "/dev/nvidia1": "open", "/dev/nvidiactl": "open",
 		})
-		equal(t, "the host's loader cache is unchanged", rig.ReadFile(t, "/etc/ld.so.cache") == cache, true)
+		equal(t, "the host's loader cache is unchanged", testrig.ReadFile(t, "/etc/ld.so.cache") == cache, true)
 		equal(t, "what is left", strings.Join(h.leftovers(), " "), "")
 	})
 }

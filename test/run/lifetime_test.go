@@ -11,13 +11,13 @@ import (
 	"testing"
 	"time"
 
-	"accelgate/internal/filelock"
-	"accelgate/internal/rig"
+	"accelgate/internal/sys/safefs"
+	"accelgate/internal/testrig"
 )
 
 // members lists the processes in sandboxes.
 func (h host) members() (pids []int) {
-	for _, dir := range rig.CgroupDirs(h.cgroup)[1:] {
+	for _, dir := range testrig.CgroupDirs(h.cgroup)[1:] {
 		text, _ := os.ReadFile(dir + "/cgroup.procs") // it may have just gone
 		for field := range strings.FieldsSeq(string(text)) {
 			pid, _ := strconv.Atoi(field)
@@ -29,16 +29,16 @@ func (h host) members() (pids []int) {
 
 func TestNothingOutlivesTheCommand(t *testing.T) {
 	const strays = "(trap '' TERM HUP; exec setsid sleep 1000) & sleep 1000 &"
-	rig.EachMode(t, func(t *testing.T) {
+	testrig.EachMode(t, func(t *testing.T) {
 		h := newHost(t)
 		t.Run("it exits", func(t *testing.T) {
-			rig.Finish(t, h.script(t, "gpu:2", strays)).Must(t)
+			testrig.Finish(t, h.script(t, "gpu:2", strays)).Must(t)
 			equal(t, "what is left", strings.Join(h.leftovers(), " "), "")
 			h.CheckNoLeases(t)
 		})
 		t.Run("accelgate is killed", func(t *testing.T) {
 			h.hold(t, "gpu:2", strays).Stop(syscall.SIGKILL)
-			rig.Eventually(t, "the keeper to clean up", func() bool { return len(h.leftovers()) == 0 })
+			testrig.Eventually(t, "the keeper to clean up", func() bool { return len(h.leftovers()) == 0 })
 			h.CheckNoLeases(t)
 		})
 		t.Run("every process is killed", func(t *testing.T) {
@@ -49,10 +49,10 @@ func TestNothingOutlivesTheCommand(t *testing.T) {
 				}
 			}
 			process.Wait()
-			rig.Eventually(t, "the sandbox to empty", func() bool { return len(h.members()) == 0 })
+			testrig.Eventually(t, "the sandbox to empty", func() bool { return len(h.members()) == 0 })
 			equal(t, "something is left to sweep", len(h.leftovers()) > 0, true)
-			rig.Eventually(t, "a later run to sweep", func() bool {
-				rig.Finish(t, h.script(t, "none", "true")).Must(t)
+			testrig.Eventually(t, "a later run to sweep", func() bool {
+				testrig.Finish(t, h.script(t, "none", "true")).Must(t)
 				return len(h.leftovers()) == 0
 			})
 			h.CheckNoLeases(t)
@@ -63,15 +63,15 @@ func TestNothingOutlivesTheCommand(t *testing.T) {
 func TestAKillDuringTheStartLeavesNothing(t *testing.T) {
 	onV2(t, func(t *testing.T, h host) {
 		began := time.Now()
-		rig.Finish(t, h.script(t, "gpu:2", "true")).Must(t)
+		testrig.Finish(t, h.script(t, "gpu:2", "true")).Must(t)
 		const rounds = 20
 		step := time.Since(began) / rounds
 		for round := range time.Duration(rounds) {
-			process := rig.Start(t, h.Command(t, "run", "--wait", "--devices", "gpu:2", "--", "sleep", "1000"))
+			process := testrig.Start(t, h.Command(t, "run", "--wait", "--devices", "gpu:2", "--", "sleep", "1000"))
 			time.Sleep(round * step) //nolint:durationcheck // round is a count
 			process.Stop(syscall.SIGKILL)
 		}
-		rig.Eventually(t, "later runs to sweep", func() bool {
+		testrig.Eventually(t, "later runs to sweep", func() bool {
 			h.Accelgate(t, "run", "--wait", "--devices", "gpu:2", "--", "true").Must(t)
 			return len(h.leftovers()) == 0
 		})
@@ -80,12 +80,12 @@ func TestAKillDuringTheStartLeavesNothing(t *testing.T) {
 
 // libcontainer's first process waits for a word from its parent, and does not notice that it has died.
 func TestAKillBeforeTheKeeperStartsLeavesNothing(t *testing.T) {
-	rig.EachMode(t, func(t *testing.T) {
+	testrig.EachMode(t, func(t *testing.T) {
 		h := newHost(t)
 		command := h.Command(t, "run", "--devices", "gpu:2", "--", "true")
-		command.Path = rig.Tool(t, "strace")
+		command.Path = testrig.Tool(t, "strace")
 		command.Args = append([]string{"strace", "-f", "-b", "execve", "-o", "/dev/null", "-e", "inject=shutdown:signal=KILL"}, command.Args...)
-		rig.Finish(t, command)
+		testrig.Finish(t, command)
 		equal(t, "the processes that wait", len(h.members()), 1)
 		h.CheckNoLeases(t)
 		h.Accelgate(t, "run", "--devices", "gpu:2", "--", "true").Must(t)
@@ -100,16 +100,16 @@ func TestWaitQueuesFirstComeFirstServed(t *testing.T) {
 		h.Accelgate(t, "run", "--devices", "gpu:1", "--", "true").MustFail(t, name)
 		h.Accelgate(t, "run", "--wait=100ms", "--devices", "gpu=0", "--", "true").MustFail(t, "--wait=100ms has passed", name)
 
-		order := rig.Dir(t) + "/order"
-		var queued []*rig.Process
+		order := testrig.Dir(t) + "/order"
+		var queued []*testrig.Process
 		for place := range 4 {
 			command := h.Command(t, "run", "--wait", "--devices", "gpu:2", "--", "sh", "-c", fmt.Sprint("echo ", place, " >>", order))
 			notices, err := os.Create(fmt.Sprint(order, place))
-			rig.Check(t, err)
+			testrig.Check(t, err)
 			command.Stderr = notices
-			queued = append(queued, rig.Start(t, command))
-			rig.Check(t, notices.Close())
-			rig.Eventually(t, "a notice", func() bool {
+			queued = append(queued, testrig.Start(t, command))
+			testrig.Check(t, notices.Close())
+			testrig.Eventually(t, "a notice", func() bool {
 				text, _ := os.ReadFile(notices.Name())
 				return bytes.Contains(text, []byte("waiting"))
 			})
@@ -119,30 +119,30 @@ func TestWaitQueuesFirstComeFirstServed(t *testing.T) {
 		for _, place := range []int{0, 2, 3} {
 			queued[place].Wait().Must(t)
 		}
-		equal(t, "the order", rig.ReadFile(t, order), "0\n2\n3\n")
+		equal(t, "the order", testrig.ReadFile(t, order), "0\n2\n3\n")
 	})
 }
 
 func TestASuspendedWaiterHasNoLock(t *testing.T) {
 	onV2(t, func(t *testing.T, h host) {
 		holder := h.hold(t, "gpu:2", "")
-		waiter := rig.Start(t, h.Command(t, "run", "--wait", "--devices", "gpu:1", "--", "true"))
+		waiter := testrig.Start(t, h.Command(t, "run", "--wait", "--devices", "gpu:1", "--", "true"))
 		// With the lock taken from it, the waiter is sure to be asking for it when the signal comes.
-		lock, err := filelock.Take(h.StateDir+"/leases.lock", time.Minute)
-		rig.Check(t, err)
-		rig.Eventually(t, "the waiter to ask for the lock", func() bool {
-			return regexp.MustCompile(fmt.Sprintf(`-> FLOCK.* %d `, waiter.Pid())).MatchString(rig.ReadFile(t, "/proc/locks"))
+		lock, err := safefs.LockPath(h.StateDir+"/leases.lock", time.Minute)
+		testrig.Check(t, err)
+		testrig.Eventually(t, "the waiter to ask for the lock", func() bool {
+			return regexp.MustCompile(fmt.Sprintf(`-> FLOCK.* %d `, waiter.Pid())).MatchString(testrig.ReadFile(t, "/proc/locks"))
 		})
-		rig.Check(t, syscall.Kill(waiter.Pid(), syscall.SIGTSTP))
-		rig.Check(t, lock.Close())
-		rig.Eventually(t, "the waiter to stop", func() bool {
-			return strings.Contains(rig.ReadFile(t, fmt.Sprintf("/proc/%d/status", waiter.Pid())), "(stopped)")
+		testrig.Check(t, syscall.Kill(waiter.Pid(), syscall.SIGTSTP))
+		testrig.Check(t, lock.Close())
+		testrig.Eventually(t, "the waiter to stop", func() bool {
+			return strings.Contains(testrig.ReadFile(t, fmt.Sprintf("/proc/%d/status", waiter.Pid())), "(stopped)")
 		})
 		if status := h.Accelgate(t, "status", "--json").Must(t); !strings.Contains(status, `"gpu:1"`) {
 			t.Errorf("it stopped before it had joined the queue: %s", status)
 		}
 		h.Accelgate(t, "run", "--devices", "fpga:1", "--", "true").Must(t)
-		rig.Check(t, syscall.Kill(waiter.Pid(), syscall.SIGCONT))
+		testrig.Check(t, syscall.Kill(waiter.Pid(), syscall.SIGCONT))
 		holder.Stop(syscall.SIGTERM)
 		waiter.Wait().Must(t)
 	})

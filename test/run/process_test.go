@@ -12,14 +12,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 // Each line is run by bash twice, with $RUN empty and with it starting a sandbox.
 func TestACommandBehavesAsWithoutIt(t *testing.T) {
 	onV2(t, func(t *testing.T, h host) {
-		dir := rig.Dir(t)
-		rig.WriteFile(t, dir+"/a folder/plain", `echo "no first line: $1"`, 0o755)
+		dir := testrig.Dir(t)
+		testrig.WriteFile(t, dir+"/a folder/plain", `echo "no first line: $1"`, 0o755)
 		for name, line := range map[string]string{
 			"exit code":            `$RUN sh -c 'echo out; echo err >&2; exit 42'; echo $?`,
 			"death by a signal":    `exec 2>/dev/null; $RUN sh -c 'kill -USR1 $$'; echo $?`,
@@ -41,17 +41,17 @@ func TestACommandBehavesAsWithoutIt(t *testing.T) {
 			"the usual devices":    `$RUN sh -c 'head -c9 /dev/urandom | wc -c; head -c1 /dev/zero | od; echo >/dev/null; echo >/dev/full'`,
 		} {
 			t.Run(name, func(t *testing.T) {
-				try := func(prefix string) rig.Result {
+				try := func(prefix string) testrig.Result {
 					command := exec.Command("bash", "-c", fmt.Sprintf("RUN='%s'; %s", prefix, line))
 					command.Dir, command.Env = dir, h.Command(t).Env
-					result := rig.Finish(t, command)
+					result := testrig.Finish(t, command)
 					result.Command = line
 					return result
 				}
-				equal(t, "the result", try(rig.Program(t, "accelgate")+" run --devices gpu=0 --"), try(""))
+				equal(t, "the result", try(testrig.Program(t, "accelgate")+" run --devices gpu=0 --"), try(""))
 			})
 		}
-		equal(t, "the grant", rig.Finish(t, h.script(t, "fpga=0,gpu=1", "echo $ACCELGATE_GRANTED")).Must(t), "gpu=1,fpga=0\n")
+		equal(t, "the grant", testrig.Finish(t, h.script(t, "fpga=0,gpu=1", "echo $ACCELGATE_GRANTED")).Must(t), "gpu=1,fpga=0\n")
 	})
 }
 
@@ -60,7 +60,7 @@ func TestSignalsReachTheCommand(t *testing.T) {
 		process := h.hold(t, "gpu=0", `for name in HUP INT QUIT USR1 USR2 ALRM WINCH; do trap "echo $name" $name; done`)
 		want := "ready\n"
 		for name := range strings.FieldsSeq("HUP INT QUIT USR1 USR2 ALRM WINCH") {
-			rig.Check(t, syscall.Kill(process.Pid(), unix.SignalNum("SIG"+name)))
+			testrig.Check(t, syscall.Kill(process.Pid(), unix.SignalNum("SIG"+name)))
 			want += name + "\n"
 			awaitOutput(t, process, want)
 		}
@@ -70,38 +70,38 @@ func TestSignalsReachTheCommand(t *testing.T) {
 
 // terminal is a pseudo-terminal whose session a command leads.
 type terminal struct {
-	*rig.Process
+	*testrig.Process
 	keyboard *os.File
 	screen   string
 }
 
 func startOnTerminal(t *testing.T, command *exec.Cmd) *terminal {
 	keyboard, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	rig.Check(t, err)
+	testrig.Check(t, err)
 	t.Cleanup(func() { _ = keyboard.Close() })
 	raw, err := keyboard.SyscallConn()
-	rig.Check(t, err)
+	testrig.Check(t, err)
 	var number int
-	rig.Check(t, raw.Control(func(fd uintptr) {
-		rig.Check(t, unix.IoctlSetPointerInt(int(fd), unix.TIOCSPTLCK, 0))
-		rig.Check(t, unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Row: 31, Col: 400}))
+	testrig.Check(t, raw.Control(func(fd uintptr) {
+		testrig.Check(t, unix.IoctlSetPointerInt(int(fd), unix.TIOCSPTLCK, 0))
+		testrig.Check(t, unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Row: 31, Col: 400}))
 		number, err = unix.IoctlGetInt(int(fd), unix.TIOCGPTN)
 	}))
-	rig.Check(t, err)
+	testrig.Check(t, err)
 	line, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	rig.Check(t, err)
+	testrig.Check(t, err)
 	defer line.Close()
 	command.Stdin, command.Stdout, command.Stderr = line, line, line
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	return &terminal{Process: rig.Start(t, command), keyboard: keyboard}
+	return &terminal{Process: testrig.Start(t, command), keyboard: keyboard}
 }
 
 // send types keys, and returns what appears up to the awaited text.
 func (term *terminal) send(t *testing.T, keys, awaited string) string {
 	t.Helper()
 	_, err := term.keyboard.WriteString(keys)
-	rig.Check(t, err)
-	rig.Check(t, term.keyboard.SetReadDeadline(time.Now().Add(2*time.Minute)))
+	testrig.Check(t, err)
+	testrig.Check(t, term.keyboard.SetReadDeadline(time.Now().Add(2*time.Minute)))
 	for buffer := make([]byte, 4096); !strings.Contains(term.screen, awaited); {
 		n, err := term.keyboard.Read(buffer)
 		if err != nil {
@@ -116,8 +116,8 @@ func (term *terminal) send(t *testing.T, keys, awaited string) string {
 
 func TestTerminalAndJobControl(t *testing.T) {
 	onV2(t, func(t *testing.T, h host) {
-		job := rig.Dir(t) + "/job"
-		rig.WriteFile(t, job, `#!/bin/sh
+		job := testrig.Dir(t) + "/job"
+		testrig.WriteFile(t, job, `#!/bin/sh
 			trap 'echo interrupted' INT
 			echo "size $(stty size </dev/tty) on $(tty)."
 			while :; do read -r line && echo "read $line"; [ "$line" = end ] && exit 5; done`, 0o755)
@@ -126,7 +126,7 @@ func TestTerminalAndJobControl(t *testing.T) {
 		term := startOnTerminal(t, shell)
 		term.send(t, "", "prompt>")
 
-		term.send(t, rig.Program(t, "accelgate")+" run --devices gpu=0 -- "+job+"\n", "size 31 400 on /dev/pts/")
+		term.send(t, testrig.Program(t, "accelgate")+" run --devices gpu=0 -- "+job+"\n", "size 31 400 on /dev/pts/")
 		term.send(t, "one\n", "read one")
 		term.send(t, "\x03", "interrupted")
 		if again := term.send(t, "two\n", "read two"); strings.Contains(again, "interrupted") {
@@ -144,7 +144,7 @@ func TestAHangUpReachesTheCommand(t *testing.T) {
 	onV2(t, func(t *testing.T, h host) {
 		term := startOnTerminal(t, h.script(t, "gpu=0", "trap 'exit 9' HUP; echo ready; while :; do sleep 0.05; done"))
 		term.send(t, "", "ready")
-		rig.Check(t, term.keyboard.Close())
+		testrig.Check(t, term.keyboard.Close())
 		equal(t, "the exit code", term.Wait().Code, 9)
 	})
 }

@@ -7,57 +7,57 @@ import (
 	"syscall"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 const alice = 4100
 
 // admit gives alice an account, and the rule that the packages ship, both for this test alone.
 func admit(t *testing.T, h host) (home string) {
-	home = rig.Dir(t) + "/alice"
-	rig.Check(t, os.Mkdir(home, 0o700))
-	rig.Check(t, os.Chown(home, alice, alice))
+	home = testrig.Dir(t) + "/alice"
+	testrig.Check(t, os.Mkdir(home, 0o700))
+	testrig.Check(t, os.Chown(home, alice, alice))
 	hostname, err := os.Hostname()
-	rig.Check(t, err)
+	testrig.Check(t, err)
 	for file, lines := range map[string]string{
 		"/etc/passwd": "alice:*:4100:4100::" + home + ":/bin/sh\n",
 		"/etc/group":  "alice:x:4100:\naccelgate:x:4101:alice\n",
 		"/etc/hosts":  "127.0.0.1 " + hostname + "\n",
 	} {
-		rig.WriteFile(t, file, lines+rig.ReadFile(t, file), 0o644)
+		testrig.WriteFile(t, file, lines+testrig.ReadFile(t, file), 0o644)
 	}
-	rig.WriteFile(t, "/etc/sudoers", rig.ReadFile(t, rig.Root(t)+"/packaging/examples/sudoers"), 0o440)
-	rig.Overlay(t, "/usr")
-	rig.CopyFile(t, rig.Program(t, "accelgate"), "/usr/bin/accelgate")
+	testrig.WriteFile(t, "/etc/sudoers", testrig.ReadFile(t, testrig.Root(t)+"/packaging/examples/sudoers"), 0o440)
+	testrig.Overlay(t, "/usr")
+	testrig.CopyFile(t, testrig.Program(t, "accelgate"), "/usr/bin/accelgate")
 	for _, device := range h.Devices {
-		rig.Check(t, os.Chmod(device.Path, 0o600))
+		testrig.Check(t, os.Chmod(device.Path, 0o600))
 	}
 	return home
 }
 
-func asAlice(t *testing.T, dir, script string) rig.Result {
+func asAlice(t *testing.T, dir, script string) testrig.Result {
 	command := exec.Command("sh", "-c", script)
 	command.Dir, command.Env = dir, []string{"PATH=/usr/bin:/bin"}
 	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: alice, Gid: alice, Groups: []uint32{alice + 1}}}
-	return rig.Finish(t, command)
+	return testrig.Finish(t, command)
 }
 
 func TestUnderSudo(t *testing.T) {
 	const run = "sudo -n accelgate run "
 	onV2(t, func(t *testing.T, h host) {
 		home := admit(t, h)
-		closed := rig.Dir(t) + "/closed"
-		rig.Check(t, os.Mkdir(closed, 0o700))
-		rig.WriteFile(t, closed+"/secret.toml", "hunter2 = 1", 0o644)
-		rig.WriteFile(t, closed+"/program", "#!/bin/sh\n", 0o755)
+		closed := testrig.Dir(t) + "/closed"
+		testrig.Check(t, os.Mkdir(closed, 0o700))
+		testrig.WriteFile(t, closed+"/secret.toml", "hunter2 = 1", 0o644)
+		testrig.WriteFile(t, closed+"/program", "#!/bin/sh\n", 0o755)
 
 		t.Run("the command is the caller's", func(t *testing.T) {
 			output := asAlice(t, home, run+`--devices gpu=1 -- sh -c '
 				echo who: $(id -un) $(id -Gn) $HOME $USER $LOGNAME $PWD $SUDO_UID; touch mine
 				grep -E "^(Uid|CapEff|CapPrm)" /proc/self/status | tr "\t" " "
 				echo terminal: $(script -qc "test -t 0 && echo made" /dev/null </dev/null)
-				`+rig.Probe(t)+` /dev/gpu0 /dev/gpu1'`).Must(t)
-			rig.CheckVerdicts(t, output, map[string]string{
+				`+testrig.Probe(t)+` /dev/gpu0 /dev/gpu1'`).Must(t)
+			testrig.CheckVerdicts(t, output, map[string]string{
 				"who": "alice alice accelgate " + home + " alice alice " + home, "Uid": "4100 4100 4100 4100",
 				"CapEff": "0000000000000000", "CapPrm": "0000000000000000", "terminal": "made",
 				"/dev/gpu0": "absent", "/dev/gpu1": "open",
@@ -86,15 +86,15 @@ func TestUnderSudo(t *testing.T) {
 			}
 		})
 		t.Run("the host's policy cannot be replaced", func(t *testing.T) {
-			empty := rig.Dir(t) + "/empty.toml"
-			rig.WriteFile(t, empty, "", 0o644)
+			empty := testrig.Dir(t) + "/empty.toml"
+			testrig.WriteFile(t, empty, "", 0o644)
 			asAlice(t, home, run+"--config "+empty+" --devices none -- true").MustFail(t, "cannot replace the host's config")
 			asAlice(t, home, "touch own.toml; "+run+"--config own.toml --devices none -- true").MustFail(t, "not owned by root")
 			asAlice(t, home, run+"--config "+h.Config+" --devices none -- true").Must(t)
 
-			rig.Check(t, os.Chmod(h.Config, 0o666))
+			testrig.Check(t, os.Chmod(h.Config, 0o666))
 			asAlice(t, home, run+"--devices none -- true").MustFail(t, "writable by others")
-			rig.Check(t, os.Remove(h.Config))
+			testrig.Check(t, os.Remove(h.Config))
 			asAlice(t, home, run+"--config /etc/passwd --devices none -- true").MustFail(t, "must end in .toml")
 			if result := asAlice(t, home, run+"--config "+closed+"/secret.toml --devices none -- true"); result.Code != 1 || strings.Contains(result.Stderr, "hunter2") {
 				t.Errorf("want a refusal that quotes nothing: %s", result)
@@ -105,11 +105,11 @@ func TestUnderSudo(t *testing.T) {
 			for _, variables := range []string{"SUDO_USER=alice", "SUDO_UID=4100", "SUDO_UID=-1 SUDO_GID=1", "SUDO_UID=4294967295 SUDO_GID=1"} {
 				command := h.script(t, "none", "true")
 				command.Env = append(command.Env, strings.Fields(variables)...)
-				rig.Finish(t, command).MustFail(t, "who called is unknown")
+				testrig.Finish(t, command).MustFail(t, "who called is unknown")
 			}
 			command := h.script(t, "none", "id -u; id -G")
 			command.Dir, command.Env = closed, append(command.Env, "SUDO_UID=4200", "SUDO_GID=4201")
-			equal(t, "a caller with no account", rig.Finish(t, command).Must(t), "4200\n4201\n")
+			equal(t, "a caller with no account", testrig.Finish(t, command).Must(t), "4200\n4201\n")
 		})
 	})
 }

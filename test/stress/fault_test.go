@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 func TestStateDirTakesNoWrite(t *testing.T) {
@@ -28,13 +28,13 @@ func TestStateDirTakesNoWrite(t *testing.T) {
 			s.way.Run(t, s.probing(t, "gpu=0")).MustFail(t)
 			s.CheckProbe(t, s.way.Run(t, s.probing(t, "")).Must(t))
 		}
-		free := rig.FillDisk(t, s.StateDir)
+		free := testrig.FillDisk(t, s.StateDir)
 		check("no space left on device")
 		free()
 
-		rig.Check(t, unix.Mount("", s.StateDir, "", unix.MS_REMOUNT|unix.MS_RDONLY, ""))
+		testrig.Check(t, unix.Mount("", s.StateDir, "", unix.MS_REMOUNT|unix.MS_RDONLY, ""))
 		check("read-only file system")
-		rig.Check(t, unix.Mount("", s.StateDir, "", unix.MS_REMOUNT, ""))
+		testrig.Check(t, unix.Mount("", s.StateDir, "", unix.MS_REMOUNT, ""))
 	})
 }
 
@@ -46,29 +46,29 @@ func TestDeviceVanishes(t *testing.T) {
 		s.way.Call(t, "create", "--bundle", planned.Dir, planned.ID).Must(t)
 
 		// Between the plan and the start, its path comes to name another device.
-		rig.Check(t, os.Remove(gone.Path))
+		testrig.Check(t, os.Remove(gone.Path))
 		s.way.Run(t, s.probing(t, "gpu=1")).MustFail(t, "gpu=1", "missing")
-		rig.Mknod(t, gone.Path, other.Major, other.Minor)
+		testrig.Mknod(t, gone.Path, other.Major, other.Minor)
 		s.way.Call(t, "start", planned.ID).Must(t)
 		s.CheckProbe(t, s.way.Exec(t, planned, s.Probe()...).Must(t), "gpu1")
 		s.way.Delete(t, planned).Must(t)
 
-		rig.Check(t, os.Remove(gone.Path))
-		rig.Mknod(t, gone.Path, gone.Major, gone.Minor)
+		testrig.Check(t, os.Remove(gone.Path))
+		testrig.Mknod(t, gone.Path, gone.Major, gone.Minor)
 	})
 }
 
 func TestHungToolCostsOnlyItsOwnDevices(t *testing.T) {
 	eachSite(t, func(t *testing.T, s site) {
-		dir := rig.Dir(t)
-		rig.WriteFile(t, dir+"/discover", "#!/bin/sh\ntrap '' TERM\nsleep 7200 &\necho $! >>"+dir+"/children\nwait\n", 0o755)
+		dir := testrig.Dir(t)
+		testrig.WriteFile(t, dir+"/discover", "#!/bin/sh\ntrap '' TERM\nsleep 7200 &\necho $! >>"+dir+"/children\nwait\n", 0o755)
 		s.Discovery = fmt.Sprintf("providers = ['static', 'script']\nscript = %q\ntimeout = '2s'", dir+"/discover")
 		s.Save(t)
 		s.CheckProbe(t, s.way.Run(t, s.probing(t, "gpu=1")).Must(t), "gpu1")
 		s.way.Run(t, s.probing(t, "fpga=0")).MustFail(t, dir+"/discover")
 		children, _ := os.ReadFile(dir + "/children") // a busy machine may not have got so far in time
 		for pid := range strings.FieldsSeq(string(children)) {
-			rig.Eventually(t, "the tool's child to end", func() bool {
+			testrig.Eventually(t, "the tool's child to end", func() bool {
 				stat, err := os.ReadFile("/proc/" + pid + "/stat")
 				return err != nil || strings.Contains(string(stat), ") Z ")
 			})
@@ -77,9 +77,9 @@ func TestHungToolCostsOnlyItsOwnDevices(t *testing.T) {
 }
 
 func TestEngineRestartKeepsGrantsAndLeases(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		host, docker := rig.NewHost(t, 2, 0), rig.StartWiredDocker(t, "--live-restore")
-		docker.Import(t, "busybox", rig.Busybox(t))
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host, docker := testrig.NewHost(t, 2, 0), testrig.StartWiredDocker(t, "--live-restore")
+		docker.Import(t, "busybox", testrig.Busybox(t))
 		asking := func(request string, command ...string) []string {
 			return append([]string{"--runtime", "accelgate", "-e", "ACCELGATE_DEVICES=" + request, "busybox"}, command...)
 		}

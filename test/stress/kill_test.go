@@ -12,27 +12,27 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 // checkAfterKill follows a start of gpu:2, beside a holder of gpu0, that may have been killed.
-func (s site) checkAfterKill(t *testing.T, bundle *rig.Bundle, result rig.Result) {
+func (s site) checkAfterKill(t *testing.T, bundle *testrig.Bundle, result testrig.Result) {
 	t.Helper()
 	if result.Code == 0 {
 		s.CheckProbe(t, result.Stdout, "gpu1", "gpu2")
-	} else if rig.Verdicts(result.Stdout)[s.Devices[0].Number()] == "open" {
+	} else if testrig.Verdicts(result.Stdout)[s.Devices[0].Number()] == "open" {
 		t.Errorf("it ran with another's device: %s", result)
 	}
-	if text := rig.ReadFile(t, bundle.File()); !json.Valid([]byte(text)) {
+	if text := testrig.ReadFile(t, bundle.File()); !json.Valid([]byte(text)) {
 		t.Fatalf("config.json is %q", text)
 	}
 	s.way.Delete(t, bundle) // as an engine does; there may be nothing to delete
 	// runc itself leaves cgroups, its init and a mount of its own program behind when it is killed.
-	rig.RemoveCgroup(t, bundle.Spec.Linux.CgroupsPath)
+	testrig.RemoveCgroup(t, bundle.Spec.Linux.CgroupsPath)
 	copies, err := mountinfo.GetMounts(mountinfo.PrefixFilter(s.way.Root))
-	rig.Check(t, err)
+	testrig.Check(t, err)
 	for _, mount := range copies {
-		rig.Check(t, syscall.Unmount(mount.Mountpoint, syscall.MNT_DETACH))
+		testrig.Check(t, syscall.Unmount(mount.Mountpoint, syscall.MNT_DETACH))
 	}
 
 	// The engine tries again, on the bundle as it was left.
@@ -43,7 +43,7 @@ func (s site) checkAfterKill(t *testing.T, bundle *rig.Bundle, result rig.Result
 func TestKillAtEachStep(t *testing.T) {
 	eachSite(t, func(t *testing.T, s site) {
 		defer s.hold(t)()
-		kills := rig.KillAtEachStep(t, func(prefix []string) {
+		kills := testrig.KillAtEachStep(t, func(prefix []string) {
 			bundle := s.probing(t, "gpu:2")
 			command := s.way.Command("run", "--bundle", bundle.Dir, bundle.ID)
 			var sound specs.Hook
@@ -55,7 +55,7 @@ func TestKillAtEachStep(t *testing.T) {
 				command = exec.Command(prefix[0], slices.Concat(prefix[1:], command.Args)...)
 			}
 			bundle.Save(t)
-			result := rig.Finish(t, command)
+			result := testrig.Finish(t, command)
 			if s.way.Hooked {
 				bundle.Spec.Hooks.Prestart[0] = sound //nolint:staticcheck // as above
 				bundle.Save(t)
@@ -77,7 +77,7 @@ func TestKillAtRandomMoments(t *testing.T) {
 			bundle.Save(t)
 			command := s.way.Command("run", "--bundle", bundle.Dir, bundle.ID)
 			command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-			process := rig.Start(t, command)
+			process := testrig.Start(t, command)
 			time.Sleep(time.Duration(random.Float64() * float64(whole)))
 			if !process.Ended() {
 				_ = syscall.Kill(-process.Pid(), syscall.SIGKILL) // the hook too; it may have just ended

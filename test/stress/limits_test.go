@@ -7,14 +7,14 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 // Each input is far past its limit, and far past the memory that the program may have.
 func TestInputPastItsLimitIsRefusedWithinACapOnMemory(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
-		host, dir := rig.NewHost(t, 1, 0), rig.Dir(t)
-		t.Setenv("PATH", strings.TrimSuffix(rig.Program(t, "accelgate"), "/accelgate")+":"+os.Getenv("PATH"))
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host, dir := testrig.NewHost(t, 1, 0), testrig.Dir(t)
+		t.Setenv("PATH", strings.TrimSuffix(testrig.Program(t, "accelgate"), "/accelgate")+":"+os.Getenv("PATH"))
 		const (
 			huge   = "truncate -s 8G"
 			doctor = "accelgate doctor --hadoop-conf ."
@@ -45,7 +45,7 @@ func TestInputPastItsLimitIsRefusedWithinACapOnMemory(t *testing.T) {
 				// The limit on data covers all private memory, resident or not.
 				command := exec.Command("bash", "-c", "ulimit -d $((320 << 10)); cd $(mktemp -d -p .); "+c.script+" 2>&1")
 				command.Dir = dir
-				if result := rig.Finish(t, command); result.Code < 1 || result.Code > 2 || !strings.Contains(result.Stdout, c.says) {
+				if result := testrig.Finish(t, command); result.Code < 1 || result.Code > 2 || !strings.Contains(result.Stdout, c.says) {
 					t.Errorf("want a refusal with %q: exit %d: %.600s", c.says, result.Code, result.Stdout)
 				}
 			})

@@ -13,7 +13,7 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 var long = flag.Bool("long", false, "run 1,000 rounds, and under each cgroup mode")
@@ -27,31 +27,31 @@ func rounds() int {
 
 // site is a host with gpu0, gpu1 and gpu2, and one way in.
 type site struct {
-	*rig.Host
-	way    rig.Way
+	*testrig.Host
+	way    testrig.Way
 	rootfs string
 }
 
 // eachSite runs body by each way in, and then holds the host to being as good as new.
 func eachSite(t *testing.T, body func(t *testing.T, s site)) {
-	modes := []rig.Mode{rig.V2}
+	modes := []testrig.Mode{testrig.V2}
 	if *long {
-		modes = append(modes, rig.V1)
+		modes = append(modes, testrig.V1)
 	}
 	for _, mode := range modes {
 		for _, name := range []string{"hook", "wrapper"} {
 			t.Run(string(mode)+"-"+name, func(t *testing.T) {
-				rig.Isolated(t, mode, func(t *testing.T) {
-					s := site{Host: rig.NewHost(t, 3, 0), rootfs: rig.Busybox(t)}
+				testrig.Isolated(t, mode, func(t *testing.T) {
+					s := site{Host: testrig.NewHost(t, 3, 0), rootfs: testrig.Busybox(t)}
 					if s.way = s.ByWrapper(t); name == "hook" {
 						s.way = s.ByHook(t, "runc")
 					}
-					rig.Tmpfs(t, s.StateDir, 16<<20)
+					testrig.Tmpfs(t, s.StateDir, 16<<20)
 					s.Accelgate(t, "refresh").Must(t)
-					mounts := rig.ReadFile(t, "/proc/self/mountinfo")
+					mounts := testrig.ReadFile(t, "/proc/self/mountinfo")
 					body(t, s)
 					s.checkAllFree(t)
-					if after := rig.ReadFile(t, "/proc/self/mountinfo"); after != mounts {
+					if after := testrig.ReadFile(t, "/proc/self/mountinfo"); after != mounts {
 						t.Errorf("the mounts changed from:\n%s\nto:\n%s", mounts, after)
 					}
 				})
@@ -60,7 +60,7 @@ func eachSite(t *testing.T, body func(t *testing.T, s site)) {
 	}
 }
 
-func (s site) probing(t *testing.T, request string) *rig.Bundle {
+func (s site) probing(t *testing.T, request string) *testrig.Bundle {
 	return s.way.Bundle(t, s.rootfs, request, s.Probe()...)
 }
 
@@ -86,8 +86,8 @@ func (s site) hold(t *testing.T) (release func()) {
 }
 
 // devicePrograms lists the eBPF programs on a container's cgroup; under v1 there are none.
-func devicePrograms(t *testing.T, bundle *rig.Bundle) (ids []ebpf.ProgramID) {
-	if rig.CurrentMode() != rig.V2 {
+func devicePrograms(t *testing.T, bundle *testrig.Bundle) (ids []ebpf.ProgramID) {
+	if testrig.CurrentMode() != testrig.V2 {
 		return nil
 	}
 	dir, err := os.Open("/sys/fs/cgroup" + bundle.Spec.Linux.CgroupsPath)
@@ -119,9 +119,9 @@ func TestManyStartsLeakNothing(t *testing.T) {
 					}
 					output := s.way.Exec(t, bundle, "sh", "-c", strings.Join(s.Probe(), " ")+"; echo descriptors: $(ls /proc/1/fd)").Stdout
 					s.CheckProbe(t, output, fmt.Sprint("gpu", worker))
-					rig.CheckVerdicts(t, output, map[string]string{"descriptors": "0 1 2"})
+					testrig.CheckVerdicts(t, output, map[string]string{"descriptors": "0 1 2"})
 					programs[worker] = append(programs[worker], devicePrograms(t, bundle)...)
-					if deleted := s.way.Delete(t, bundle); deleted.Code != 0 || len(rig.CgroupDirs(bundle.Spec.Linux.CgroupsPath)) > 0 {
+					if deleted := s.way.Delete(t, bundle); deleted.Code != 0 || len(testrig.CgroupDirs(bundle.Spec.Linux.CgroupsPath)) > 0 {
 						t.Errorf("a cgroup is left: %s", deleted)
 					}
 				}
@@ -130,10 +130,10 @@ func TestManyStartsLeakNothing(t *testing.T) {
 		running.Wait()
 		for _, ids := range programs {
 			for _, id := range ids {
-				rig.Eventually(t, fmt.Sprint("the kernel to free eBPF program ", id), func() bool {
+				testrig.Eventually(t, fmt.Sprint("the kernel to free eBPF program ", id), func() bool {
 					program, err := ebpf.NewProgramFromID(id)
 					if err == nil {
-						rig.Check(t, program.Close())
+						testrig.Check(t, program.Close())
 					}
 					return errors.Is(err, os.ErrNotExist)
 				})

@@ -15,30 +15,30 @@ import (
 	"syscall"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 	"accelgate/test/install/manual"
 )
 
 func TestInAVirtualMachine(t *testing.T) {
-	work := rig.Dir(t)
+	work := testrig.Dir(t)
 	disk, payload := work+"/disk.img", work+"/payload"
-	rig.Run(t, "cp", "--sparse=always", rig.Cache+"/vm-disk.img", disk).Must(t)
+	testrig.Run(t, "cp", "--sparse=always", testrig.Cache+"/vm-disk.img", disk).Must(t)
 
-	rig.CopyFile(t, newest(t, rig.Root(t)+"/dist/accelgate_*_amd64.deb"), payload+"/dist/accelgate_0_amd64.deb")
-	rig.CopyFile(t, rig.Probe(t), payload+"/probe")
-	rig.Run(t, "tar", "-C", rig.Busybox(t), "-cf", payload+"/image.tar", ".").Must(t)
-	rig.WriteFile(t, payload+"/install.sh", manual.Script(t, "install.md", "From packages"), 0o644)
-	rig.WriteFile(t, payload+"/share.sh", manual.Script(t, "install.md", "A shared machine"), 0o644)
+	testrig.CopyFile(t, newest(t, testrig.Root(t)+"/dist/accelgate_*_amd64.deb"), payload+"/dist/accelgate_0_amd64.deb")
+	testrig.CopyFile(t, testrig.Probe(t), payload+"/probe")
+	testrig.Run(t, "tar", "-C", testrig.Busybox(t), "-cf", payload+"/image.tar", ".").Must(t)
+	testrig.WriteFile(t, payload+"/install.sh", manual.Script(t, "install.md", "From packages"), 0o644)
+	testrig.WriteFile(t, payload+"/share.sh", manual.Script(t, "install.md", "A shared machine"), 0o644)
 	build := exec.Command("go", "test", "-c", "-buildvcs=false", "-tags", "vm", "-o", payload+"/guest.test", "./guest")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	rig.Finish(t, build).Must(t)
+	testrig.Finish(t, build).Must(t)
 
 	// Two boots, because what the package sets up has to work from a cold start.
 	for _, tests := range []string{"^TestInstall$", "^TestBooted"} {
-		rig.WriteFile(t, payload+"/run", "cd /mnt && exec ./guest.test -test.v -test.timeout 40m -test.run '"+tests+"'\n", 0o644)
-		rig.Run(t, "mkfs.ext4", "-q", "-F", "-d", payload, work+"/payload.img", "256M").Must(t)
+		testrig.WriteFile(t, payload+"/run", "cd /mnt && exec ./guest.test -test.v -test.timeout 40m -test.run '"+tests+"'\n", 0o644)
+		testrig.Run(t, "mkfs.ext4", "-q", "-F", "-d", payload, work+"/payload.img", "256M").Must(t)
 		if output := boot(t, disk, work+"/payload.img", work+"/console"); !strings.Contains(output, "--- PASS") || !strings.Contains(output, "\nPASS") {
-			console := rig.ReadFile(t, work+"/console")
+			console := testrig.ReadFile(t, work+"/console")
 			t.Fatalf("%s did not pass; the console ends:\n%s", tests, console[max(0, len(console)-2000):])
 		}
 	}
@@ -50,7 +50,7 @@ func boot(t *testing.T, disk, payload, console string) string {
 	qemu := exec.Command("qemu-system-x86_64", "-accel", cmp.Or(os.Getenv("QEMU_ACCEL"), "tcg"), "-smp", "1", "-m", "2048",
 		"-nodefaults", "-display", "none", "-no-reboot", "-serial", "file:"+console, "-serial", "stdio", "-device", "virtio-rng-pci",
 		"-drive", "if=virtio,format=raw,cache=unsafe,file="+disk, "-drive", "if=virtio,format=raw,readonly=on,file="+payload,
-		"-kernel", newest(t, rig.Cache+"/debian-root/boot/vmlinuz-*"), "-initrd", newest(t, rig.Cache+"/debian-root/boot/initrd.img-*"),
+		"-kernel", newest(t, testrig.Cache+"/debian-root/boot/vmlinuz-*"), "-initrd", newest(t, testrig.Cache+"/debian-root/boot/initrd.img-*"),
 		"-append", "root=/dev/vda rw console=ttyS0 quiet mitigations=off panic=-1 systemd.unit=guest-tests.service systemd.default_timeout_start_sec=600 accelgate.test-vm")
 	var output bytes.Buffer
 	qemu.Stdout = io.MultiWriter(&output, t.Output())
@@ -58,7 +58,7 @@ func boot(t *testing.T, disk, payload, console string) string {
 	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	runtime.LockOSThread() // Pdeathsig follows the thread
 	defer runtime.UnlockOSThread()
-	rig.Check(t, qemu.Run())
+	testrig.Check(t, qemu.Run())
 	return output.String()
 }
 
@@ -68,6 +68,6 @@ func newest(t *testing.T, pattern string) string {
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("nothing matches %s; run sudo make test-vm", pattern)
 	}
-	first, _, _ := strings.Cut(rig.Run(t, "ls", append([]string{"-t", "--"}, paths...)...).Must(t), "\n")
+	first, _, _ := strings.Cut(testrig.Run(t, "ls", append([]string{"-t", "--"}, paths...)...).Must(t), "\n")
 	return first
 }

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/machine"
-	"accelgate/internal/rig/yarn"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/machine"
+	"accelgate/internal/testrig/yarn"
 )
 
 const pacDiagnosis = `Device Name:
@@ -24,33 +24,33 @@ DIAGNOSTIC_PASSED`
 // newMixedNode has two NVIDIA cards whose minors are not their indices, an AMD card, and an Intel PAC.
 // No file lists them: both accelgate and the NodeManager discover them.
 func newMixedNode(t *testing.T) (n node, m *machine.Machine, programmed string) {
-	m = machine.At(t, rig.Dir(t))
+	m = machine.At(t, testrig.Dir(t))
 	m.InstallNVIDIA("550.54.15", "12.4")
 	m.AddNVIDIA(machine.NVIDIA{Address: "0000:10:00.0", Minor: 1})
 	m.AddNVIDIA(machine.NVIDIA{Address: "0000:11:00.0", Minor: 0})
 	render := m.AddAMD(machine.AMD{Address: "0000:20:00.0", UniqueID: 7})[0]
 	port, _ := m.AddIntelFPGA("0000:08:00.0", machine.OPAE)
-	programmed = rig.Dir(t) + "/programmed"
-	rig.WriteFile(t, programmed, "", 0o666)
-	rig.Check(t, os.Chmod(programmed, 0o666))
+	programmed = testrig.Dir(t) + "/programmed"
+	testrig.WriteFile(t, programmed, "", 0o666)
+	testrig.Check(t, os.Chmod(programmed, 0o666))
 	aocl := m.WriteProgram("/opt/intel/bin/aocl", fmt.Sprintf(
 		"#!/bin/sh\ncase $1 in diagnose) echo '%s' ;; program) echo $2 $(cat $3) >>%s ;; esac\n", pacDiagnosis, programmed))
 
-	host := rig.NewHost(t, 0, 0)
+	host := testrig.NewHost(t, 0, 0)
 	host.Discovery = fmt.Sprintf("root = %q\naocl = %q", m.Root, aocl)
 	host.Save(t)
 	n = node{Cluster: yarn.New(t, host), host: host, paths: map[string][]string{
 		"gpu0": {m.Path("/dev/nvidia1")}, "gpu1": {m.Path("/dev/nvidia0")}, "gpu2": {m.Path(render)}, "fpga0": {m.Path(port)},
 	}}
 	for _, paths := range n.paths {
-		rig.Check(t, os.Chmod(paths[0], 0o666))
+		testrig.Check(t, os.Chmod(paths[0], 0o666))
 	}
 	n.Schedule(t, "gpu", "fpga")
 	return n, m, programmed
 }
 
 func TestDiscoveryThroughTheStandIns(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		n, m, programmed := newMixedNode(t)
 		n.Start(t)
 		resources := n.Node(t).Resources
@@ -58,7 +58,7 @@ func TestDiscoveryThroughTheStandIns(t *testing.T) {
 
 		t.Run("the web service shows the cards", func(t *testing.T) {
 			response, err := http.Get(fmt.Sprintf("http://127.0.0.1:%d/ws/v1/node/resources/yarn.io%%2Fgpu", yarn.WebPort))
-			rig.Check(t, err)
+			testrig.Check(t, err)
 			defer response.Body.Close()
 			page, err := io.ReadAll(response.Body)
 			if err != nil || !strings.Contains(string(page), machine.GPUUUID(1)) || !strings.Contains(string(page), "550.54.15") {
@@ -66,11 +66,11 @@ func TestDiscoveryThroughTheStandIns(t *testing.T) {
 			}
 		})
 		t.Run("YARN programs the PAC by aocl's name for it", func(t *testing.T) {
-			image := rig.Dir(t) + "/matmul.aocx"
-			rig.WriteFile(t, image, "bitstream", 0o644)
+			image := testrig.Dir(t) + "/matmul.aocx"
+			testrig.WriteFile(t, image, "bitstream", 0o644)
 			job := yarn.Job{FPGAs: 1, Files: []string{image}, Env: map[string]string{"REQUESTED_FPGA_IP_ID": "matmul"}, Script: n.probe(t)}
 			equal(t, "the devices", n.opened(t, n.Run(t, job).Must(t)), "fpga0")
-			equal(t, "what aocl was asked", rig.ReadFile(t, programmed), "acl0 bitstream\n")
+			equal(t, "what aocl was asked", testrig.ReadFile(t, programmed), "acl0 bitstream\n")
 		})
 		t.Run("a dead and a drained card shift no grant", func(t *testing.T) {
 			holders := map[string]holder{}
@@ -105,7 +105,7 @@ func TestDiscoveryThroughTheStandIns(t *testing.T) {
 }
 
 func reportedMinors(t *testing.T, n node) (minors []string) {
-	report := rig.Finish(t, n.Command(t, yarn.Daemons, yarn.StandIns+"/nvidia-smi", "-x", "-q")).Must(t)
+	report := testrig.Finish(t, n.Command(t, yarn.Daemons, yarn.StandIns+"/nvidia-smi", "-x", "-q")).Must(t)
 	for _, rest := range strings.Split(report, "<minor_number>")[1:] {
 		minor, _, _ := strings.Cut(rest, "<")
 		minors = append(minors, minor)
@@ -114,10 +114,10 @@ func reportedMinors(t *testing.T, n node) (minors []string) {
 }
 
 func TestStandInsRefuseWhatTheyCannotAnswer(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		n := newNode(t, 1, 1)
-		call := func(name string, args ...string) rig.Result {
-			return rig.Finish(t, n.Command(t, yarn.Daemons, yarn.StandIns+"/"+name, args...))
+		call := func(name string, args ...string) testrig.Result {
+			return testrig.Finish(t, n.Command(t, yarn.Daemons, yarn.StandIns+"/"+name, args...))
 		}
 		call("nvidia-smi", "-L").MustFail(t, "-L")
 		call("aocl", "flash", "acl0").MustFail(t, "diagnose")

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/yarn"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/yarn"
 )
 
 // The subtests share a cluster, whose start costs more than any of them.
@@ -33,7 +33,7 @@ func (n node) twoAtOnce(t *testing.T, job yarn.Job, want string) {
 	first, second := n.hold(t, job), n.hold(t, job)
 	equal(t, "the two jobs' devices", sorted(first.devices, second.devices), want)
 	for _, h := range []holder{first, second} {
-		equal(t, "the user", rig.Verdicts(h.Log("stdout"))["user"], yarn.Runner)
+		equal(t, "the user", testrig.Verdicts(h.Log("stdout"))["user"], yarn.Runner)
 		equal(t, "accelgate status", n.leased(t, h.Container), h.devices)
 	}
 	first.finish(t)
@@ -44,7 +44,7 @@ func (n node) twoAtOnce(t *testing.T, job yarn.Job, want string) {
 func (n node) asksForNone(t *testing.T) {
 	output := n.Run(t, yarn.Job{Script: n.probe(t) + "; echo path: $PATH"}).Must(t)
 	equal(t, "the devices", n.opened(t, output), "")
-	if path := rig.Verdicts(output)["path"]; path == "" || strings.Contains(path, yarn.StandIns) {
+	if path := testrig.Verdicts(output)["path"]; path == "" || strings.Contains(path, yarn.StandIns) {
 		t.Errorf("want a PATH without the stand-ins, got %q", path)
 	}
 }
@@ -89,7 +89,7 @@ func (n node) killed(t *testing.T) {
 	traces := func() []string {
 		found := processesOf(t, h.Container)
 		for _, path := range []string{
-			rig.Verdicts(h.Log("stdout"))["work"],
+			testrig.Verdicts(h.Log("stdout"))["work"],
 			filepath.Join(n.LocalDir, "usercache", yarn.Tenant, "appcache", h.ID),
 			filepath.Join(n.LocalDir, "nmPrivate", h.ID),
 			filepath.Join(n.CgroupDir, h.Container),
@@ -106,14 +106,14 @@ func (n node) killed(t *testing.T) {
 	}
 	defer func() { equal(t, "what is left", strings.Join(left, "\n"), "") }()
 	h.Kill(t)
-	rig.Eventually(t, "the job's traces to go", func() bool { left = traces(); return len(left) == 0 })
+	testrig.Eventually(t, "the job's traces to go", func() bool { left = traces(); return len(left) == 0 })
 	n.host.CheckNoLeases(t)
 }
 
 // processesOf lists those with the container's id in their arguments or environment.
 func processesOf(t *testing.T, container string) []string {
 	processes, err := filepath.Glob("/proc/[0-9]*")
-	rig.Check(t, err)
+	testrig.Check(t, err)
 	var found []string
 	for _, process := range processes {
 		arguments, _ := os.ReadFile(process + "/cmdline") // it may have just ended
@@ -130,21 +130,21 @@ func (n node) distributedShell(t *testing.T) {
 	if strings.HasPrefix(n.Version, "3.3.") {
 		t.Skip("this NodeManager cannot start the master of a newer distributed shell")
 	}
-	meeting := rig.Dir(t)
-	rig.Check(t, os.Chmod(meeting, 0o777))
-	rig.WriteFile(t, meeting+"/job.sh", fmt.Sprintf(`cd %s; %s >$CONTAINER_ID.out; chmod 644 $CONTAINER_ID.out
+	meeting := testrig.Dir(t)
+	testrig.Check(t, os.Chmod(meeting, 0o777))
+	testrig.WriteFile(t, meeting+"/job.sh", fmt.Sprintf(`cd %s; %s >$CONTAINER_ID.out; chmod 644 $CONTAINER_ID.out
 		until [ $(ls *.out | wc -l) = 2 ]; do sleep 0.1; done`, meeting, n.probe(t)), 0o755)
 	jars, err := filepath.Glob(yarn.Jars("shell") + "distributedshell*")
-	rig.Check(t, err)
-	rig.Finish(t, n.Java(t, yarn.Runner, yarn.Jars("shell"), "org.apache.hadoop.yarn.applications.distributedshell.Client",
+	testrig.Check(t, err)
+	testrig.Finish(t, n.Java(t, yarn.Runner, yarn.Jars("shell"), "org.apache.hadoop.yarn.applications.distributedshell.Client",
 		"-jar", jars[0], "-shell_command", "bash "+meeting+"/job.sh", "-num_containers", "2",
 		"-master_memory", "256", "-container_resources", "memory-mb=128,vcores=1,yarn.io/gpu=1")).Must(t)
 
 	outputs, err := filepath.Glob(meeting + "/*.out")
-	rig.Check(t, err)
+	testrig.Check(t, err)
 	var opened []string
 	for _, output := range outputs {
-		opened = append(opened, n.opened(t, rig.ReadFile(t, output)))
+		opened = append(opened, n.opened(t, testrig.ReadFile(t, output)))
 	}
 	equal(t, "the two containers' devices", sorted(opened...), "gpu0 gpu1")
 }
@@ -153,7 +153,7 @@ func (n node) outlivesRestart(t *testing.T) {
 	kept, ending := n.hold(t, yarn.Job{GPUs: 1, FPGAs: 1}), n.hold(t, yarn.Job{GPUs: 1, FPGAs: 1})
 	n.KillNodeManager()
 	ending.Release(t)
-	rig.Eventually(t, "a job to end with no NodeManager", func() bool { return len(processesOf(t, ending.Container)) == 0 })
+	testrig.Eventually(t, "a job to end with no NodeManager", func() bool { return len(processesOf(t, ending.Container)) == 0 })
 	equal(t, "accelgate status", n.leased(t, kept.Container), kept.devices)
 	n.restartNodeManager(t)
 	equal(t, "the exit code of the job that ended meanwhile", ending.Wait(t).Code, heldCode)
@@ -163,7 +163,7 @@ func (n node) outlivesRestart(t *testing.T) {
 	kept.finish(t)
 	next.finish(t)
 	n.host.CheckNoLeases(t)
-	rig.Eventually(t, "the containers' cgroups to go", func() bool {
+	testrig.Eventually(t, "the containers' cgroups to go", func() bool {
 		left, err := filepath.Glob(n.CgroupDir + "/container_*")
 		return err == nil && len(left) == 0
 	})
@@ -171,18 +171,18 @@ func (n node) outlivesRestart(t *testing.T) {
 
 // With limit-users off, the NodeManager sends what it sends under Kerberos.
 func TestJobsRunAsTheirSubmitter(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		n := newNode(t, 2, 0)
 		n.Set(t, yarn.Site, yarn.LinuxExecutor+"nonsecure-mode.limit-users", "false")
 		n.Start(t)
-		input := rig.Dir(t) + "/input"
-		rig.WriteFile(t, input, "localized", 0o644)
+		input := testrig.Dir(t) + "/input"
+		testrig.WriteFile(t, input, "localized", 0o644)
 
 		const identity = "echo user: $(id -un); echo groups: $(id -Gn); "
 		first := n.hold(t, yarn.Job{GPUs: 1, Files: []string{input}, Script: identity + "echo input: $(cat input); echo work: $PWD"})
-		firstSaw := rig.Verdicts(first.Log("stdout"))
+		firstSaw := testrig.Verdicts(first.Log("stdout"))
 		second := n.hold(t, yarn.Job{GPUs: 1, User: yarn.OtherTenant, Script: identity + "echo peek: $(ls " + firstSaw["work"] + " 2>&1)"})
-		secondSaw := rig.Verdicts(second.Log("stdout"))
+		secondSaw := testrig.Verdicts(second.Log("stdout"))
 
 		equal(t, "the two jobs' devices", sorted(first.devices, second.devices), "gpu0 gpu1")
 		equal(t, "the first user", firstSaw["user"], yarn.Tenant)

@@ -8,20 +8,20 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/yarn"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/yarn"
 )
 
 // node is a cluster together with the device nodes that its jobs try to open.
 type node struct {
 	*yarn.Cluster
-	host  *rig.Host
+	host  *testrig.Host
 	paths map[string][]string // by device, such as "gpu0"
 }
 
 func newNode(t *testing.T, gpus, fpgas int) node {
 	t.Helper()
-	host := rig.NewHost(t, gpus, fpgas)
+	host := testrig.NewHost(t, gpus, fpgas)
 	n := node{Cluster: yarn.New(t, host), host: host, paths: map[string][]string{}}
 	for _, device := range host.Devices {
 		n.paths[device.Name()] = []string{device.Path}
@@ -30,20 +30,20 @@ func newNode(t *testing.T, gpus, fpgas int) node {
 }
 
 func onV1AndV2(t *testing.T, body func(t *testing.T)) {
-	for _, mode := range []rig.Mode{rig.V1, rig.V2} {
-		t.Run(string(mode), func(t *testing.T) { rig.Isolated(t, mode, body) })
+	for _, mode := range []testrig.Mode{testrig.V1, testrig.V2} {
+		t.Run(string(mode), func(t *testing.T) { testrig.Isolated(t, mode, body) })
 	}
 }
 
 // probe is a line of script that tries every device.
 func (n node) probe(t *testing.T) string {
-	return rig.Probe(t) + " " + strings.Join(slices.Concat(slices.Collect(maps.Values(n.paths))...), " ")
+	return testrig.Probe(t) + " " + strings.Join(slices.Concat(slices.Collect(maps.Values(n.paths))...), " ")
 }
 
 // opened lists the devices that open, by the last probe in output. The kernel must refuse all the others.
 func (n node) opened(t *testing.T, output string) string {
 	t.Helper()
-	verdicts := rig.Verdicts(output)
+	verdicts := testrig.Verdicts(output)
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(n.paths)) {
 		verdict := verdicts[n.paths[name][0]]

@@ -7,19 +7,19 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/yarn"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/yarn"
 )
 
 func TestSparkExecutorsSeeOneGPUEach(t *testing.T) {
-	rig.Isolated(t, rig.V2, func(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		n := newNode(t, 2, 0)
 		n.Version = "3.3.6"
-		jar := yarn.Compile(t, "spark", "ProbeJob", rig.ReadFile(t, "testdata/ProbeJob.java"))
+		jar := yarn.Compile(t, "spark", "ProbeJob", testrig.ReadFile(t, "../../testdata/programs/ProbeJob.java"))
 		n.Set(t, yarn.Site, "yarn.application.classpath", yarn.ConfDir)
 		n.Start(t)
-		meeting := rig.Dir(t)
-		rig.Check(t, os.Chmod(meeting, 0o777))
+		meeting := testrig.Dir(t)
+		testrig.Check(t, os.Chmod(meeting, 0o777))
 
 		args := []string{"-Xmx600m", "--add-opens=java.base/sun.nio.ch=ALL-UNNAMED", "org.apache.spark.deploy.SparkSubmit"}
 		for _, setting := range []string{
@@ -32,11 +32,11 @@ func TestSparkExecutorsSeeOneGPUEach(t *testing.T) {
 			args = append(args, "--conf", setting)
 		}
 		args = append(args, "--class", "ProbeJob", jar, meeting, n.probe(t))
-		output := rig.Finish(t, n.Java(t, yarn.Runner, yarn.Jars("spark"), args...)).Must(t)
+		output := testrig.Finish(t, n.Java(t, yarn.Runner, yarn.Jars("spark"), args...)).Must(t)
 
 		var opened []string
 		for _, task := range strings.Split(output, "task\n")[1:] {
-			equal(t, "the addresses that Spark gave a task", rig.Verdicts(task)["addresses"], "0")
+			equal(t, "the addresses that Spark gave a task", testrig.Verdicts(task)["addresses"], "0")
 			opened = append(opened, n.opened(t, task))
 		}
 		equal(t, "the two executors' devices", sorted(opened...), "gpu0 gpu1")

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/yarn"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/yarn"
 )
 
 const (
@@ -20,14 +20,14 @@ const (
 // publishRuncImage lays an image out as Hadoop's stock plugins read it, and returns its name.
 func (n *node) publishRuncImage(t *testing.T) string {
 	t.Helper()
-	root := rig.Dir(t)
-	layer := rig.ReadFile(t, squash(t, n.rootfs, rig.Dir(t)+"/layer"))
+	root := testrig.Dir(t)
+	layer := testrig.ReadFile(t, squash(t, n.rootfs, testrig.Dir(t)+"/layer"))
 	config := fmt.Sprintf(`{"config": {"Env": ["PATH=/bin", "%s"]}}`, strings.ReplaceAll(greed, " ", `", "`))
 	manifest := manifestOf(config, layer)
 	hash := func(content string) string { return strings.TrimPrefix(digestOf(content), "sha256:") }
-	rig.WriteFile(t, root+"/layers/"+hash(layer)+".sqsh", layer, 0o644)
-	rig.WriteFile(t, root+"/config/"+hash(config), config, 0o644)
-	rig.WriteFile(t, root+"/manifests/"+hash(manifest), manifest, 0o644)
+	testrig.WriteFile(t, root+"/layers/"+hash(layer)+".sqsh", layer, 0o644)
+	testrig.WriteFile(t, root+"/config/"+hash(config), config, 0o644)
+	testrig.WriteFile(t, root+"/manifests/"+hash(manifest), manifest, 0o644)
 	const plugins = "org.apache.hadoop.yarn.server.nodemanager.containermanager.linux.runtime.runc."
 	n.Set(t, yarn.Site, runtimes+"runc.image-toplevel-dir", root)
 	n.Set(t, yarn.Site, runtimes+"runc.image-tag-to-manifest-plugin", plugins+"ImageTagToManifestPlugin")
@@ -63,7 +63,7 @@ func (n *node) startCluster(t *testing.T) map[string]map[string]string {
 func (n *node) checkShare(t *testing.T, output string, gpus, fpgas int) (open []string) {
 	t.Helper()
 	for _, device := range n.host.Devices {
-		if rig.Verdicts(output)[device.Inside()] == "open" {
+		if testrig.Verdicts(output)[device.Inside()] == "open" {
 			open = append(open, device.Name())
 		}
 	}
@@ -76,9 +76,9 @@ func (n *node) checkShare(t *testing.T, output string, gpus, fpgas int) (open []
 
 func (n *node) awaitNoContainer(t *testing.T) {
 	t.Helper()
-	rig.Eventually(t, "the containers to go", func() bool {
+	testrig.Eventually(t, "the containers to go", func() bool {
 		return n.docker.Call(t, "ps", "--all", "--quiet").Must(t) == "" &&
-			rig.Run(t, rig.Tool(t, "runc"), "--root", n.runRoot+"/state", "list", "--quiet").Stdout == ""
+			testrig.Run(t, testrig.Tool(t, "runc"), "--root", n.runRoot+"/state", "list", "--quiet").Stdout == ""
 	})
 	n.awaitNothingLeft(t)
 }
@@ -87,14 +87,14 @@ func (n *node) awaitNoContainer(t *testing.T) {
 func TestUnderTheNodeManager(t *testing.T) {
 	for version, fpgas := range map[string]int{"3.4.2": 0, "3.5.0": 1} {
 		t.Run(version, func(t *testing.T) {
-			rig.Isolated(t, rig.CurrentMode(), func(t *testing.T) { runJobs(t, version, fpgas) })
+			testrig.Isolated(t, testrig.CurrentMode(), func(t *testing.T) { runJobs(t, version, fpgas) })
 		})
 	}
 }
 
 // runJobs gives that many FPGAs to each job that has a GPU.
 func runJobs(t *testing.T, version string, fpgas int) {
-	n := newNode(t, rig.NewHost(t, 3, 3*fpgas))
+	n := newNode(t, testrig.NewHost(t, 3, 3*fpgas))
 	n.Version = version
 	kinds := n.startCluster(t)
 	held := n.probeScript() + "; echo ready; " + yarn.Hold + "; echo said >&2; exit 7"

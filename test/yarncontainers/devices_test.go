@@ -7,15 +7,15 @@ import (
 	"syscall"
 	"testing"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/machine"
-	"accelgate/internal/rig/yarn"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/machine"
+	"accelgate/internal/testrig/yarn"
 )
 
 // No NodeManager runs here, as if its web service were behind TLS or Kerberos.
 func TestDevicesWithoutTheWebService(t *testing.T) {
-	rig.EachMode(t, func(t *testing.T) {
-		n := newNode(t, rig.NewHost(t, 2, 2))
+	testrig.EachMode(t, func(t *testing.T) {
+		n := newNode(t, testrig.NewHost(t, 2, 2))
 		n.startDocker(t, "ENV "+greed)
 
 		script := n.dockerJob(t, n.probeScript(), keys{"runtime": "nvidia"})
@@ -42,14 +42,14 @@ func TestDevicesWithoutTheWebService(t *testing.T) {
 }
 
 func TestNodesOpenWhateverTheirModeAndName(t *testing.T) {
-	rig.Isolated(t, rig.CurrentMode(), func(t *testing.T) {
-		host := rig.NewHost(t, 0, 2)
+	testrig.Isolated(t, testrig.CurrentMode(), func(t *testing.T) {
+		host := testrig.NewHost(t, 0, 2)
 		const odd = "/dev/xfpga/0000:3b:00.0"
-		rig.WriteFile(t, host.Config, strings.Replace(rig.ReadFile(t, host.Config), ":/dev/fpga1", ":"+odd, 1), 0o644)
+		testrig.WriteFile(t, host.Config, strings.Replace(testrig.ReadFile(t, host.Config), ":/dev/fpga1", ":"+odd, 1), 0o644)
 		n := newNode(t, host)
 		n.startDocker(t)
 		for index, path := range []string{"/dev/fpga0", odd} {
-			rig.Check(t, os.Chmod(host.Devices[index].Path, 0o660))
+			testrig.Check(t, os.Chmod(host.Devices[index].Path, 0o660))
 			docker := n.dockerJob(t, "probe "+path, nil)
 			docker.allocateFPGA(t, index)
 			wantText(t, docker.output(t), path+": open")
@@ -65,26 +65,26 @@ const char *standin_version(void);
 int main(void) { return puts(standin_version()) < 0; }`
 
 func TestJobsLoadTheDriver(t *testing.T) {
-	rig.Isolated(t, rig.CurrentMode(), func(t *testing.T) {
+	testrig.Isolated(t, testrig.CurrentMode(), func(t *testing.T) {
 		const version = "550.54.15"
-		m := machine.At(t, rig.Dir(t))
+		m := machine.At(t, testrig.Dir(t))
 		m.InstallNVIDIA(version, "12.4")
 		m.AddNVIDIA(machine.NVIDIA{Address: "0000:10:00.0", Minor: 1})
 		m.AddNVIDIA(machine.NVIDIA{Address: "0000:11:00.0", Minor: 0})
-		host := rig.NewHost(t, 0, 0)
+		host := testrig.NewHost(t, 0, 0)
 		host.NodeDir, host.Discovery = m.Path("/dev"), fmt.Sprintf("root = %q\nproviders = [\"nvidia-smi\"]", m.Root)
 		host.Save(t)
 		n := newNode(t, host)
 		n.Schedule(t, "gpu")
-		source := rig.Dir(t) + "/cuda.c"
-		rig.WriteFile(t, source, cudaProgram, 0o644)
+		source := testrig.Dir(t) + "/cuda.c"
+		testrig.WriteFile(t, source, cudaProgram, 0o644)
 		for _, compiler := range []string{"gcc", "musl-gcc"} {
-			rig.Run(t, compiler, "-o", n.rootfs+"/bin/by-"+compiler, source, m.Path(machine.LibraryDir+"/libcuda.so")).Must(t)
+			testrig.Run(t, compiler, "-o", n.rootfs+"/bin/by-"+compiler, source, m.Path(machine.LibraryDir+"/libcuda.so")).Must(t)
 		}
-		musl := strings.TrimSpace(rig.Run(t, "sh", "-c", "echo /lib/ld-musl-*.so.1").Must(t))
-		rig.CopyFile(t, musl, n.rootfs+musl)
-		rig.WriteFile(t, n.rootfs+"/etc/ld.so.conf", "", 0o644)
-		rig.Run(t, "ldconfig", "-r", n.rootfs).Must(t)
+		musl := strings.TrimSpace(testrig.Run(t, "sh", "-c", "echo /lib/ld-musl-*.so.1").Must(t))
+		testrig.CopyFile(t, musl, n.rootfs+musl)
+		testrig.WriteFile(t, n.rootfs+"/etc/ld.so.conf", "", 0o644)
+		testrig.Run(t, "ldconfig", "-r", n.rootfs).Must(t)
 		kinds := n.startCluster(t)
 		n.docker.Import(t, "trusted/newer", n.rootfs, "ENV NVIDIA_REQUIRE_CUDA=cuda>=99.0")
 
@@ -94,7 +94,7 @@ func TestJobsLoadTheDriver(t *testing.T) {
 			output := n.Run(t, yarn.Job{GPUs: 1, Env: kinds[kind], Script: script}).Must(t)
 			wantIn(t, output, version+"\n"+version+"\n")
 			// YARN hands out its first GPU, whose minor is 1.
-			rig.CheckVerdicts(t, output, map[string]string{"/dev/nvidiactl": "open", "/host/nvidia1": "open", "/host/nvidia0": "refused"})
+			testrig.CheckVerdicts(t, output, map[string]string{"/dev/nvidiactl": "open", "/host/nvidia1": "open", "/host/nvidia0": "refused"})
 		}
 		kinds["docker"]["YARN_CONTAINER_RUNTIME_DOCKER_IMAGE"] = "trusted/newer"
 		wantExit(t, n.Run(t, yarn.Job{GPUs: 1, Env: kinds["docker"], Script: "true"}), exitDocker, "cuda>=99.0")
@@ -103,8 +103,8 @@ func TestJobsLoadTheDriver(t *testing.T) {
 }
 
 func TestYARNsNumberFindsTheCard(t *testing.T) {
-	rig.Isolated(t, rig.CurrentMode(), func(t *testing.T) {
-		n := newNode(t, rig.NewHost(t, 3, 0))
+	testrig.Isolated(t, testrig.CurrentMode(), func(t *testing.T) {
+		n := newNode(t, testrig.NewHost(t, 3, 0))
 		n.startDocker(t)
 		check := func(number, want string) {
 			t.Helper()
@@ -126,8 +126,8 @@ func TestYARNsNumberFindsTheCard(t *testing.T) {
 }
 
 func TestAPluginsNodeIsLeasedLikeAnyCard(t *testing.T) {
-	rig.Isolated(t, rig.CurrentMode(), func(t *testing.T) {
-		n := newNode(t, rig.NewHost(t, 2, 0))
+	testrig.Isolated(t, testrig.CurrentMode(), func(t *testing.T) {
+		n := newNode(t, testrig.NewHost(t, 2, 0))
 		n.startDocker(t)
 		card := n.host.Devices[1]
 		n.SetExecutor(t, "docker", "docker.allowed.devices", card.Path)
@@ -139,14 +139,14 @@ func TestAPluginsNodeIsLeasedLikeAnyCard(t *testing.T) {
 }
 
 func TestALeaseOutlivesAKilledExecutor(t *testing.T) {
-	rig.Isolated(t, rig.CurrentMode(), func(t *testing.T) {
-		n := newNode(t, rig.NewHost(t, 1, 0))
+	testrig.Isolated(t, testrig.CurrentMode(), func(t *testing.T) {
+		n := newNode(t, testrig.NewHost(t, 1, 0))
 		n.startDocker(t)
 		j := n.dockerJob(t, hold, keys{"runtime": "nvidia"})
 		j.variables = "NVIDIA_VISIBLE_DEVICES=0\n"
 		j.startHeld(t, j.command(t)).Stop(syscall.SIGKILL)
 		n.host.Accelgate(t, "run", "--devices", "gpu:1", "--", "true").MustFail(t, j.id)
 		j.release(t)
-		rig.Eventually(t, "the lease to end", func() bool { return len(n.host.Leases(t)) == 0 })
+		testrig.Eventually(t, "the lease to end", func() bool { return len(n.host.Leases(t)) == 0 })
 	})
 }

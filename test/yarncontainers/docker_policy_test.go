@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"accelgate/config"
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/yarn"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/yarn"
 )
 
 // refusedUntil shows a job refused by the key's name, and returns its output once the key has the value.
@@ -26,8 +26,8 @@ func privilegedJob(t *testing.T, n *node) *dockerJob {
 // host's own bounding set lacks a capability: then Docker starts no privileged container at all.
 func wantPrivileged(t *testing.T, j *dockerJob) {
 	t.Helper()
-	binary := rig.Dir(t) + "/docker"
-	rig.WriteFile(t, binary, "#!/bin/sh\ndocker="+rig.Tool(t, "docker")+`
+	binary := testrig.Dir(t) + "/docker"
+	testrig.WriteFile(t, binary, "#!/bin/sh\ndocker="+testrig.Tool(t, "docker")+`
 		[ $1 = start ] && $docker inspect --format '{{.HostConfig.Privileged}} user={{.Config.User}}' $3 >$0.seen
 		exec $docker "$@"`, 0o755)
 	j.set(t, "docker", "docker.binary", binary)
@@ -35,7 +35,7 @@ func wantPrivileged(t *testing.T, j *dockerJob) {
 	if !exists(binary + ".seen") {
 		t.Fatal(result)
 	}
-	wantText(t, rig.ReadFile(t, binary+".seen"), "true user=")
+	wantText(t, testrig.ReadFile(t, binary+".seen"), "true user=")
 	if j.docker.Run(t, "--privileged", image, "true").Code == 0 {
 		result.Must(t)
 		wantText(t, j.log("stdout.txt"), "0\n/host/gpu0: open")
@@ -43,9 +43,9 @@ func wantPrivileged(t *testing.T, j *dockerJob) {
 }
 
 func joinDockerGroup(t *testing.T) {
-	before := rig.ReadFile(t, "/etc/group")
-	rig.WriteFile(t, "/etc/group", "docker:x:4020:"+yarn.Tenant+"\n"+before, 0o644)
-	t.Cleanup(func() { rig.WriteFile(t, "/etc/group", before, 0o644) })
+	before := testrig.ReadFile(t, "/etc/group")
+	testrig.WriteFile(t, "/etc/group", "docker:x:4020:"+yarn.Tenant+"\n"+before, 0o644)
+	t.Cleanup(func() { testrig.WriteFile(t, "/etc/group", before, 0o644) })
 }
 
 func dockerPolicyCases() map[string]func(*testing.T, *node) {
@@ -60,25 +60,25 @@ func dockerPolicyCases() map[string]func(*testing.T, *node) {
 			wantText(t, j.output(t), "ran")
 		},
 		"docker.binary": func(t *testing.T, n *node) {
-			binary := rig.Dir(t) + "/docker"
-			rig.WriteFile(t, binary, "#!/bin/sh\necho $1 >>$0.calls\nexec "+rig.Tool(t, "docker")+` "$@"`, 0o775)
+			binary := testrig.Dir(t) + "/docker"
+			testrig.WriteFile(t, binary, "#!/bin/sh\necho $1 >>$0.calls\nexec "+testrig.Tool(t, "docker")+` "$@"`, 0o775)
 			n.set(t, "docker", "docker.binary", binary)
 			j := n.dockerJob(t, "", nil)
 			j.refused(t, "docker.binary", "writable by others")
-			rig.Check(t, os.Chmod(binary, 0o755))
+			testrig.Check(t, os.Chmod(binary, 0o755))
 			j.output(t)
-			wantIn(t, rig.ReadFile(t, binary+".calls"), "create\nstart\n")
+			wantIn(t, testrig.ReadFile(t, binary+".calls"), "create\nstart\n")
 		},
 		"docker.inspect.max.retries": func(t *testing.T, n *node) {
-			binary := rig.Dir(t) + "/docker"
-			rig.WriteFile(t, binary, "#!/bin/sh\n[ $1 = inspect ] && rm $0.busy && exit 1\nexec "+rig.Tool(t, "docker")+` "$@"`, 0o755)
+			binary := testrig.Dir(t) + "/docker"
+			testrig.WriteFile(t, binary, "#!/bin/sh\n[ $1 = inspect ] && rm $0.busy && exit 1\nexec "+testrig.Tool(t, "docker")+` "$@"`, 0o755)
 			n.set(t, "docker", "docker.binary", binary)
 			n.set(t, "docker", "docker.inspect.max.retries", "0")
 			j := n.dockerJob(t, "echo ran", nil)
-			rig.WriteFile(t, binary+".busy", "", 0o644)
+			testrig.WriteFile(t, binary+".busy", "", 0o644)
 			j.refused(t, "docker.inspect.max.retries")
 			n.set(t, "docker", "docker.inspect.max.retries", "1")
-			rig.WriteFile(t, binary+".busy", "", 0o644)
+			testrig.WriteFile(t, binary+".busy", "", 0o644)
 			wantText(t, j.output(t), "ran")
 		},
 		"docker.trusted.registries": func(t *testing.T, n *node) {
@@ -116,18 +116,18 @@ func dockerPolicyCases() map[string]func(*testing.T, *node) {
 			wantText(t, j.inspect(t, "{{.HostConfig.PortBindings}}"), "map[80/tcp:[{127.0.0.1 8080}] 81/tcp:[{ }]]")
 		},
 		"docker.allowed.ro-mounts": func(t *testing.T, n *node) {
-			dir := rig.Dir(t) + "/data"
-			rig.WriteFile(t, dir+"-secret/file", "read", 0o666)
+			dir := testrig.Dir(t) + "/data"
+			testrig.WriteFile(t, dir+"-secret/file", "read", 0o666)
 			n.set(t, "docker", "docker.allowed.ro-mounts", n.host.NodeDir+","+dir)
 			j := n.dockerJob(t, "cat /data/file; ! touch /data/file", keys{"mounts": dir + "-secret:/data:ro"})
 			wantIn(t, n.refusedUntil(t, "docker.allowed.ro-mounts", n.host.NodeDir+","+dir+"-secret/", j), "read", "Read-only")
 		},
 		"docker.allowed.rw-mounts": func(t *testing.T, n *node) {
-			file := rig.Dir(t) + "/file"
-			rig.WriteFile(t, file, "", 0o666)
+			file := testrig.Dir(t) + "/file"
+			testrig.WriteFile(t, file, "", 0o666)
 			n.set(t, "docker", "docker.allowed.ro-mounts", "/")
 			n.refusedUntil(t, "docker.allowed.rw-mounts", "/", n.dockerJob(t, "echo written >/file", keys{"mounts": file + ":/file:rw"}))
-			wantText(t, rig.ReadFile(t, file), "written")
+			wantText(t, testrig.ReadFile(t, file), "written")
 			n.dockerJob(t, "", keys{"mounts": "/etc/hadoop:/conf:rw"}).refused(t, "holds the policy file")
 		},
 		"docker.allowed.runtimes": func(t *testing.T, n *node) {
@@ -165,7 +165,7 @@ func dockerPolicyCases() map[string]func(*testing.T, *node) {
 		},
 		"docker.host-pid-namespace.enabled": func(t *testing.T, n *node) {
 			own, err := os.Readlink("/proc/self/ns/pid")
-			rig.Check(t, err)
+			testrig.Check(t, err)
 			j := n.dockerJob(t, "readlink /proc/self/ns/pid", keys{"pid": "host"})
 			wantText(t, n.refusedUntil(t, "docker.host-pid-namespace.enabled", "true", j), own)
 		},

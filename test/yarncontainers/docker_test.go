@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/yarn"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/yarn"
 )
 
 type keys map[string]string
@@ -61,9 +61,9 @@ func (j *dockerJob) command(t *testing.T) *exec.Cmd {
 		j.pidFile, j.LocalDir, j.LogDir, j.commandFile(t, j.id, j.keys))
 }
 
-func (j *dockerJob) run(t *testing.T) rig.Result {
+func (j *dockerJob) run(t *testing.T) testrig.Result {
 	t.Helper()
-	return rig.Finish(t, j.command(t))
+	return testrig.Finish(t, j.command(t))
 }
 
 // output runs a job that must succeed.
@@ -89,15 +89,15 @@ func (j *dockerJob) inspect(t *testing.T, format string) string {
 	return j.docker.Call(t, "inspect", "--format", format, j.id).Must(t)
 }
 
-func (n *node) runDocker(t *testing.T, all keys) rig.Result {
+func (n *node) runDocker(t *testing.T, all keys) testrig.Result {
 	t.Helper()
 	return call(t, "--run-docker", n.commandFile(t, "verb", all))
 }
 
 func onDocker(t *testing.T, cases map[string]func(*testing.T, *node)) {
 	t.Helper()
-	rig.Isolated(t, rig.CurrentMode(), func(t *testing.T) {
-		n := newNode(t, rig.NewHost(t, 2, 2))
+	testrig.Isolated(t, testrig.CurrentMode(), func(t *testing.T) {
+		n := newNode(t, testrig.NewHost(t, 2, 2))
 		n.startDocker(t)
 		runCases(t, n, cases)
 	})
@@ -117,7 +117,7 @@ func TestDockerLife(t *testing.T) {
 			j := n.dockerJob(t, "id -u; id -G; cat container_tokens; exit 7", keys{"group-add": fmt.Sprint(yarn.ID(yarn.ExtraGroup))})
 			wantExit(t, j.run(t), 7)
 			wantText(t, j.log("stdout"), "4002\n4002 4010\nsecret")
-			wantText(t, rig.ReadFile(t, j.pidFile+".exitcode"), "7")
+			wantText(t, testrig.ReadFile(t, j.pidFile+".exitcode"), "7")
 			wantExit(t, n.dockerJob(t, "exit 24", nil).run(t), 1, "exited with code 24")
 		},
 		"an entry point's logs and text": func(t *testing.T, n *node) {
@@ -139,7 +139,7 @@ func TestDockerLife(t *testing.T) {
 			j := n.dockerJob(t, "trap 'exit 42' USR1; "+hold, keys{"hostname": "worker-1"})
 			j.keys["cgroup-parent"] = "/" + n.Hierarchy + "/" + j.id
 			process := j.startHeld(t, j.command(t))
-			wantText(t, j.inspect(t, "{{.State.Pid}}"), rig.ReadFile(t, j.pidFile))
+			wantText(t, j.inspect(t, "{{.State.Pid}}"), testrig.ReadFile(t, j.pidFile))
 			for format, want := range map[string]string{
 				"{{.State.Status}}": "running", "{{.State.Status}},{{.Config.StopSignal}}": "running,", "{{json .NetworkSettings.Ports}}": "{}",
 				"{{range(.NetworkSettings.Networks)}}{{.IPAddress}},{{end}}{{.Config.Hostname}}": ",worker-1",
@@ -152,7 +152,7 @@ func TestDockerLife(t *testing.T) {
 			wantExit(t, process.Wait(), 42)
 			call(t, "--remove-docker-container", n.Hierarchy, j.id).Must(t)
 			wantExit(t, call(t, "--inspect-docker-container", "--format={{.State.Status}}", j.id), exitDocker)
-			wantText(t, strings.Join(rig.CgroupDirs(j.keys["cgroup-parent"]), " "), "")
+			wantText(t, strings.Join(testrig.CgroupDirs(j.keys["cgroup-parent"]), " "), "")
 		},
 		"stop, and the removal of a running job": func(t *testing.T, n *node) {
 			for _, verb := range []keys{{"docker-command": "stop", "time": "0"}, {"docker-command": "rm"}} {
@@ -166,7 +166,7 @@ func TestDockerLife(t *testing.T) {
 		"the executor outlasts a stopping NodeManager": func(t *testing.T, n *node) {
 			j := n.dockerJob(t, hold+"; exit 5", nil)
 			process := j.startHeld(t, j.command(t))
-			rig.Check(t, syscall.Kill(process.Pid(), syscall.SIGTERM))
+			testrig.Check(t, syscall.Kill(process.Pid(), syscall.SIGTERM))
 			j.release(t)
 			wantExit(t, process.Wait(), 5)
 		},
@@ -178,7 +178,7 @@ func TestDockerLife(t *testing.T) {
 			n.SetExecutor(t, "", "feature.terminal.enabled", "true")
 			shell := asNodeManager(yarn.Executor, "--exec-container", file)
 			shell.Stdin = strings.NewReader("echo uid=$(id -u); exit 4\n")
-			result := rig.Finish(t, shell)
+			result := testrig.Finish(t, shell)
 			wantExit(t, result, 4)
 			wantIn(t, result.Stdout, "uid=4002")
 			j.release(t)
@@ -216,9 +216,9 @@ func TestDockerLife(t *testing.T) {
 		},
 		"a mount's odd path, and a link": func(t *testing.T, n *node) {
 			dir := n.LocalDir + `/a "b" #c=d`
-			rig.WriteFile(t, dir+"/file", "odd", 0o644)
+			testrig.WriteFile(t, dir+"/file", "odd", 0o644)
 			for name, target := range map[string]string{"inward": dir, "outward": yarn.ConfDir} {
-				rig.Check(t, os.Symlink(target, n.LocalDir+"/"+name))
+				testrig.Check(t, os.Symlink(target, n.LocalDir+"/"+name))
 				give(t, yarn.Daemons, n.LocalDir+"/"+name)
 			}
 			j := n.dockerJob(t, `cat '/x "y" #=/file' /linked/file; touch /scratch/new`,
@@ -232,7 +232,7 @@ func TestDockerLife(t *testing.T) {
 			wantExit(t, n.runDocker(t, n.dockerJob(t, "", nil).keys), exitDocker, `does not take "run"`)
 			wantExit(t, call(t, "--remove-docker-container", "database"), exitDocker, "not a container id")
 			j := n.dockerJob(t, "", keys{"environ": n.private(t, "root.env", "SECRET=1\n")})
-			rig.Check(t, os.Chown(j.keys["environ"], 0, 0))
+			testrig.Check(t, os.Chown(j.keys["environ"], 0, 0))
 			wantExit(t, j.run(t), 30, "permission denied")
 		},
 	})

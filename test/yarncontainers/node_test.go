@@ -12,8 +12,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/yarn"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/yarn"
 )
 
 const (
@@ -26,19 +26,19 @@ const (
 // node is an installed executor that lets both kinds of container run. Its cluster is started only by some tests.
 type node struct {
 	*yarn.Cluster
-	host    *rig.Host
-	docker  rig.Docker
+	host    *testrig.Host
+	docker  testrig.Docker
 	rootfs  string
 	runRoot string
 	jobs    int
 }
 
-func newNode(t *testing.T, host *rig.Host) *node {
+func newNode(t *testing.T, host *testrig.Host) *node {
 	t.Helper()
-	n := &node{Cluster: yarn.New(t, host), host: host, rootfs: jobRoot(t), runRoot: rig.Dir(t) + "/run: root,1"}
+	n := &node{Cluster: yarn.New(t, host), host: host, rootfs: jobRoot(t), runRoot: testrig.Dir(t) + "/run: root,1"}
 	for _, section := range []string{"docker", "runc"} {
 		n.SetExecutor(t, section, "module.enabled", "true")
-		n.SetExecutor(t, section, section+".binary", rig.Tool(t, section))
+		n.SetExecutor(t, section, section+".binary", testrig.Tool(t, section))
 		n.SetExecutor(t, section, section+".allowed.rw-mounts", n.LocalDir+","+n.LogDir)
 		n.SetExecutor(t, section, section+".allowed.ro-mounts", host.NodeDir)
 	}
@@ -51,7 +51,7 @@ func newNode(t *testing.T, host *rig.Host) *node {
 
 func (n *node) startDocker(t *testing.T, changes ...string) {
 	t.Helper()
-	n.docker = rig.StartWiredDocker(t, "--default-runtime", "accelgate")
+	n.docker = testrig.StartWiredDocker(t, "--default-runtime", "accelgate")
 	n.docker.Import(t, image, n.rootfs, changes...)
 }
 
@@ -59,7 +59,7 @@ func (n *node) startDocker(t *testing.T, changes ...string) {
 func (n *node) set(t *testing.T, section, key, value string) {
 	t.Helper()
 	before := regexp.MustCompile(`(?m)^\[` + section + `\]\n(?:.+\n)*?` + regexp.QuoteMeta(key) + `=(.*)`).
-		FindStringSubmatch(rig.ReadFile(t, yarn.ConfDir+"/container-executor.cfg"))
+		FindStringSubmatch(testrig.ReadFile(t, yarn.ConfDir+"/container-executor.cfg"))
 	n.SetExecutor(t, section, key, value)
 	t.Cleanup(func() { n.SetExecutor(t, section, key, append(before, "", "")[1]) })
 }
@@ -67,7 +67,7 @@ func (n *node) set(t *testing.T, section, key, value string) {
 // jobRoot has what YARN's launch script needs.
 func jobRoot(t *testing.T) string {
 	t.Helper()
-	root := rig.Busybox(t)
+	root := testrig.Busybox(t)
 	for _, program := range []string{"/bin/bash", "/usr/bin/find"} {
 		addProgram(t, root, program)
 	}
@@ -77,10 +77,10 @@ func jobRoot(t *testing.T) string {
 func addProgram(t *testing.T, root, program string) {
 	t.Helper()
 	inside := root + "/bin/" + filepath.Base(program)
-	rig.Check(t, os.RemoveAll(inside))
-	rig.CopyFile(t, program, inside)
-	for _, library := range regexp.MustCompile(`/\S+`).FindAllString(rig.Run(t, "ldd", program).Must(t), -1) {
-		rig.CopyFile(t, library, root+library)
+	testrig.Check(t, os.RemoveAll(inside))
+	testrig.CopyFile(t, program, inside)
+	for _, library := range regexp.MustCompile(`/\S+`).FindAllString(testrig.Run(t, "ldd", program).Must(t), -1) {
+		testrig.CopyFile(t, library, root+library)
 	}
 }
 
@@ -91,16 +91,16 @@ func asNodeManager(program string, args ...string) *exec.Cmd {
 	return command
 }
 
-func call(t *testing.T, args ...string) rig.Result {
+func call(t *testing.T, args ...string) testrig.Result {
 	t.Helper()
-	return rig.Finish(t, asNodeManager(yarn.Executor, args...))
+	return testrig.Finish(t, asNodeManager(yarn.Executor, args...))
 }
 
 // private writes a file of the NodeManager's.
 func (n *node) private(t *testing.T, name, content string) string {
 	t.Helper()
 	path := filepath.Join(n.LocalDir, "nmPrivate", name)
-	rig.WriteFile(t, path, content, 0o600)
+	testrig.WriteFile(t, path, content, 0o600)
 	give(t, yarn.Daemons, path, filepath.Dir(path))
 	return path
 }
@@ -108,7 +108,7 @@ func (n *node) private(t *testing.T, name, content string) string {
 func give(t *testing.T, account string, paths ...string) {
 	t.Helper()
 	for _, path := range paths {
-		rig.Check(t, os.Lchown(path, yarn.ID(account), yarn.ID(account)))
+		testrig.Check(t, os.Lchown(path, yarn.ID(account), yarn.ID(account)))
 	}
 }
 
@@ -139,10 +139,10 @@ func (j job) log(name string) string {
 }
 
 // startHeld returns when a script has come to hold.
-func (j job) startHeld(t *testing.T, command *exec.Cmd) *rig.Process {
+func (j job) startHeld(t *testing.T, command *exec.Cmd) *testrig.Process {
 	t.Helper()
-	process := rig.Start(t, command)
-	rig.Eventually(t, "the job to run", func() bool {
+	process := testrig.Start(t, command)
+	testrig.Eventually(t, "the job to run", func() bool {
 		return process.Ended() || strings.Contains(j.log("stdout"), "running\n") && exists(j.pidFile)
 	})
 	if process.Ended() {
@@ -151,7 +151,7 @@ func (j job) startHeld(t *testing.T, command *exec.Cmd) *rig.Process {
 	return process
 }
 
-func (j job) release(t *testing.T) { rig.WriteFile(t, j.work+"/release", "", 0o644) }
+func (j job) release(t *testing.T) { testrig.WriteFile(t, j.work+"/release", "", 0o644) }
 
 // allocateFPGA calls the module as the NodeManager does, after making the container's cgroup.
 func (j job) allocateFPGA(t *testing.T, index int) {
@@ -162,7 +162,7 @@ func (j job) allocateFPGA(t *testing.T, index int) {
 			excluded = append(excluded, fmt.Sprint(device.Minor))
 		}
 	}
-	rig.Finish(t, asNodeManager("/bin/mkdir", "-p", filepath.Join(j.CgroupDir, j.id))).Must(t)
+	testrig.Finish(t, asNodeManager("/bin/mkdir", "-p", filepath.Join(j.CgroupDir, j.id))).Must(t)
 	call(t, "--module-fpga", "--container_id", j.id, "--excluded_fpgas", strings.Join(excluded, ",")).Must(t)
 }
 
@@ -185,7 +185,7 @@ func (n *node) checkProbe(t *testing.T, output string, granted ...string) {
 	for _, name := range granted {
 		want["/dev/"+name], want["/host/"+name] = "open", "open"
 	}
-	rig.CheckVerdicts(t, output, want)
+	testrig.CheckVerdicts(t, output, want)
 }
 
 // leftovers lists the executor's mounts, and the loop devices of this node's files.
@@ -193,13 +193,13 @@ func (n *node) leftovers(t *testing.T) (left []string) {
 	t.Helper()
 	for _, dir := range []string{n.runRoot, n.host.StateDir} {
 		mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(dir))
-		rig.Check(t, err)
+		testrig.Check(t, err)
 		for _, mount := range mounts {
 			left = append(left, mount.Mountpoint)
 		}
 	}
 	loops, err := filepath.Glob("/sys/block/loop*/loop/backing_file")
-	rig.Check(t, err)
+	testrig.Check(t, err)
 	for _, loop := range loops {
 		if file, _ := os.ReadFile(loop); strings.Contains(string(file), n.Dir) {
 			left = append(left, loop)
@@ -210,7 +210,7 @@ func (n *node) leftovers(t *testing.T) (left []string) {
 
 func (n *node) awaitNothingLeft(t *testing.T) {
 	t.Helper()
-	rig.Eventually(t, "mounts and loop devices to go", func() bool { return len(n.leftovers(t)) == 0 })
+	testrig.Eventually(t, "mounts and loop devices to go", func() bool { return len(n.leftovers(t)) == 0 })
 }
 
 func exists(path string) bool {
@@ -218,7 +218,7 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func wantExit(t *testing.T, result rig.Result, code int, phrases ...string) {
+func wantExit(t *testing.T, result testrig.Result, code int, phrases ...string) {
 	t.Helper()
 	if result.Code != code {
 		t.Fatalf("want exit %d: %s", code, result)

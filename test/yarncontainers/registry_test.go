@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 // registry serves one image, under any name, to one account.
@@ -39,7 +39,7 @@ func manifestOf(config string, layers ...string) string {
 
 func startRegistry(t *testing.T, rootfs, user, password string) registry {
 	t.Helper()
-	layer := rig.Run(t, "tar", "-C", rootfs, "-c", ".").Must(t) // Docker tells the compression from the bytes
+	layer := testrig.Run(t, "tar", "-C", rootfs, "-c", ".").Must(t) // Docker tells the compression from the bytes
 	config := fmt.Sprintf(`{"architecture": %q, "os": "linux", "config": {}, "rootfs": {"type": "layers", "diff_ids": [%q]}}`, runtime.GOARCH, digestOf(layer))
 	manifest := manifestOf(config, layer)
 	blobs := map[string]string{digestOf(layer): layer, digestOf(config): config}

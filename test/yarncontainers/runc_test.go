@@ -13,8 +13,8 @@ import (
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
-	"accelgate/internal/rig"
-	"accelgate/internal/rig/yarn"
+	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/yarn"
 )
 
 // runcJob has the JSON file that a NodeManager writes.
@@ -30,7 +30,7 @@ type runcJob struct {
 
 func squash(t *testing.T, root, file string) string {
 	t.Helper()
-	rig.Run(t, "mksquashfs", root, file, "-quiet", "-noappend", "-noD", "-noF", "-processors", "1").Must(t)
+	testrig.Run(t, "mksquashfs", root, file, "-quiet", "-noappend", "-noD", "-noF", "-processors", "1").Must(t)
 	return file
 }
 
@@ -53,9 +53,9 @@ func (j *runcJob) mount(source, target, option string) *runcJob {
 func (j *runcJob) command(t *testing.T) *exec.Cmd {
 	t.Helper()
 	mounts, err := json.Marshal(j.mounts)
-	rig.Check(t, err)
+	testrig.Check(t, err)
 	env, err := json.Marshal(j.env)
-	rig.Check(t, err)
+	testrig.Check(t, err)
 	var layers []string
 	for _, layer := range j.layers {
 		layers = append(layers, fmt.Sprintf(`{"mediaType": "application/vnd.squashfs", "path": %q}`, layer))
@@ -69,9 +69,9 @@ func (j *runcJob) command(t *testing.T) *exec.Cmd {
 	return asNodeManager(yarn.Executor, "--run-runc-container", j.private(t, j.id+".json", text))
 }
 
-func (j *runcJob) run(t *testing.T) rig.Result {
+func (j *runcJob) run(t *testing.T) testrig.Result {
 	t.Helper()
-	return rig.Finish(t, j.command(t))
+	return testrig.Finish(t, j.command(t))
 }
 
 // output runs a job that must succeed.
@@ -85,8 +85,8 @@ func (j *runcJob) output(t *testing.T) string {
 
 func (n *node) layer(t *testing.T, name, content string) string {
 	t.Helper()
-	root := rig.Dir(t)
-	rig.WriteFile(t, root+"/file", content, 0o644)
+	root := testrig.Dir(t)
+	testrig.WriteFile(t, root+"/file", content, 0o644)
 	return squash(t, root, filepath.Join(n.Dir, name+".sqsh"))
 }
 
@@ -97,7 +97,7 @@ func (n *node) mountedLayers(t *testing.T) string {
 
 func onRunc(t *testing.T, cases map[string]func(*testing.T, *node)) {
 	t.Helper()
-	rig.Isolated(t, rig.CurrentMode(), func(t *testing.T) { runCases(t, newNode(t, rig.NewHost(t, 2, 2)), cases) })
+	testrig.Isolated(t, testrig.CurrentMode(), func(t *testing.T) { runCases(t, newNode(t, testrig.NewHost(t, 2, 2)), cases) })
 }
 
 func TestRuncLife(t *testing.T) {
@@ -107,7 +107,7 @@ func TestRuncLife(t *testing.T) {
 			j.env = append(j.env, "A=x=y #,\nz")
 			wantExit(t, j.run(t), 7)
 			wantText(t, j.log("stdout"), "4002\n4002 4010\nx=y #,\nz\nCapBnd:\t0000000000000000\nNoNewPrivs:\t1\ntouch: /new: Read-only file system")
-			wantText(t, rig.ReadFile(t, j.pidFile+".exitcode"), "7")
+			wantText(t, testrig.ReadFile(t, j.pidFile+".exitcode"), "7")
 		},
 		"layers stack, and stay as long as asked": func(t *testing.T, n *node) {
 			lower, upper := n.layer(t, "lower", "lower"), n.layer(t, "upper", "upper")
@@ -134,7 +134,7 @@ func TestRuncLife(t *testing.T) {
 			for range 8 {
 				command := n.runcJob(t, "exit 3").command(t)
 				jobs.Go(func() {
-					if result := rig.Finish(t, command); result.Code != 3 || strings.Contains(result.Stderr, "runc") {
+					if result := testrig.Finish(t, command); result.Code != 3 || strings.Contains(result.Stderr, "runc") {
 						t.Error(result)
 					}
 				})
@@ -148,12 +148,12 @@ func TestRuncLife(t *testing.T) {
 			call(t, "--reap-runc-layer-mounts", "0").Must(t)
 			wantText(t, n.mountedLayers(t), "1")
 			j.release(t)
-			rig.Eventually(t, "the reaper to clear up", func() bool {
+			testrig.Eventually(t, "the reaper to clear up", func() bool {
 				call(t, "--reap-runc-layer-mounts", "0").Must(t)
 				return len(n.leftovers(t)) == 0
 			})
 			wantIn(t, j.log("stdout"), "finished")
-			wantText(t, strings.Join(rig.CgroupDirs("/"+n.Hierarchy+"/runc-"+j.id), " "), "")
+			wantText(t, strings.Join(testrig.CgroupDirs("/"+n.Hierarchy+"/runc-"+j.id), " "), "")
 		},
 		"a seccomp profile": func(t *testing.T, n *node) {
 			j := n.runcJob(t, "! mkdir /tmp/new")
@@ -164,16 +164,16 @@ func TestRuncLife(t *testing.T) {
 		"the caller's descriptors keep their owner": func(t *testing.T, n *node) {
 			path := n.private(t, "output", "")
 			file, err := os.OpenFile(path, os.O_RDWR, 0)
-			rig.Check(t, err)
+			testrig.Check(t, err)
 			defer file.Close()
 			command := n.runcJob(t, "").command(t)
 			command.Stdin, command.Stdout, command.Stderr = file, file, file
-			rig.Check(t, command.Run())
-			wantText(t, rig.Run(t, "stat", "-c", "%u", path).Must(t), fmt.Sprint(yarn.ID(yarn.Daemons)))
+			testrig.Check(t, command.Run())
+			wantText(t, testrig.Run(t, "stat", "-c", "%u", path).Must(t), fmt.Sprint(yarn.ID(yarn.Daemons)))
 		},
 		"bad requests": func(t *testing.T, n *node) {
 			unreadable := n.layer(t, "unreadable", "")
-			rig.Check(t, os.Chmod(unreadable, 0o600))
+			testrig.Check(t, os.Chmod(unreadable, 0o600))
 			for phrase, bad := range map[string]struct {
 				code  int
 				spoil func(j *runcJob)
@@ -209,13 +209,13 @@ func runcPolicyCases() map[string]func(*testing.T, *node) {
 			wantText(t, j.output(t), "ran")
 		},
 		"runc.binary": func(t *testing.T, n *node) {
-			binary := rig.Dir(t) + "/runc"
-			rig.CopyFile(t, rig.Tool(t, "runc-current"), binary)
+			binary := testrig.Dir(t) + "/runc"
+			testrig.CopyFile(t, testrig.Tool(t, "runc-current"), binary)
 			give(t, yarn.Daemons, binary)
 			n.set(t, "runc", "runc.binary", binary)
 			j := n.runcJob(t, "echo ran")
 			wantExit(t, j.run(t), exitRuncSetup, "runc.binary")
-			rig.Check(t, os.Chown(binary, 0, 0))
+			testrig.Check(t, os.Chown(binary, 0, 0))
 			wantText(t, j.output(t), "ran")
 		},
 		"runc.run-root": func(t *testing.T, n *node) {
@@ -224,25 +224,25 @@ func runcPolicyCases() map[string]func(*testing.T, *node) {
 			wantExit(t, j.run(t), exitRuncSetup, "runc.run-root")
 			n.set(t, "runc", "runc.run-root", "")
 			wantText(t, j.output(t), "ran")
-			wantIn(t, rig.Run(t, "stat", "-c", "%u %a", "/run/yarn-container-executor").Must(t), "0 700")
+			wantIn(t, testrig.Run(t, "stat", "-c", "%u %a", "/run/yarn-container-executor").Must(t), "0 700")
 		},
 		"runc.allowed.ro-mounts": func(t *testing.T, n *node) {
-			dir := rig.Dir(t) + "/a #b,c=d"
-			rig.WriteFile(t, dir+"/file", "read", 0o666)
+			dir := testrig.Dir(t) + "/a #b,c=d"
+			testrig.WriteFile(t, dir+"/file", "read", 0o666)
 			j := n.runcJob(t, "cat /data/file; ! touch /data/file").mount(dir, "/data", "ro")
 			wantExit(t, j.run(t), exitRuncRun, "runc.allowed.ro-mounts")
 			n.set(t, "runc", "runc.allowed.ro-mounts", n.host.NodeDir+","+filepath.Dir(dir))
 			wantIn(t, j.output(t), "read", "Read-only")
 		},
 		"runc.allowed.rw-mounts": func(t *testing.T, n *node) {
-			file := rig.Dir(t) + "/file"
-			rig.WriteFile(t, file, "", 0o666)
+			file := testrig.Dir(t) + "/file"
+			testrig.WriteFile(t, file, "", 0o666)
 			n.set(t, "runc", "runc.allowed.ro-mounts", "/")
 			j := n.runcJob(t, "echo written >/file").mount(file, "/file", "rw")
 			wantExit(t, j.run(t), exitRuncRun, "runc.allowed.rw-mounts")
 			n.set(t, "runc", "runc.allowed.rw-mounts", n.Dir+","+file)
 			j.output(t)
-			wantText(t, rig.ReadFile(t, file), "written")
+			wantText(t, testrig.ReadFile(t, file), "written")
 		},
 	}
 }

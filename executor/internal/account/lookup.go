@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"accelgate/config"
-	"accelgate/internal/tool"
+	"accelgate/internal/sys/tool"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"accelgate/devices"
 	"accelgate/executor/internal/isolation"
 	"accelgate/executor/internal/job"
-	"accelgate/internal/driverfiles"
+	"accelgate/internal/grant/lease"
 	"accelgate/internal/inventory"
-	"accelgate/internal/lease"
+	"accelgate/internal/plan/driverfiles"
 	"accelgate/internal/planner"
 )
 

@@ -12,8 +12,8 @@ import (
 	"accelgate/executor/internal/job"
 	"accelgate/executor/internal/nmweb"
 	"accelgate/executor/internal/site"
+	"accelgate/internal/hadoop/numbering"
 	"accelgate/internal/inventory"
-	"accelgate/internal/yarndevices"
 )
 
 const (
@@ -84,7 +84,7 @@ func askNodeManager(n *job.Node, j *job.Job) (nmweb.Assigned, error) {
 func byMinor(all []devices.Device, minors []int) ([]devices.Device, error) {
 	var gpus []devices.Device
 	for _, minor := range minors {
-		gpu, found := yarndevices.Find(all, devices.GPU, minor)
+		gpu, found := numbering.Find(all, devices.GPU, minor)
 		if !found {
 			return nil, fmt.Errorf("YARN allocated the GPU with minor %d, which this node lacks; %s", minor, compareLists)
 		}
@@ -103,13 +103,13 @@ func minorsByIndex(n *job.Node, settings site.Site, inv devices.Inventory) map[i
 		return minors
 	}
 	policy, _ := devices.ParseRequest(n.Config.Policy.Allowed) // checked with the config
-	offered := yarndevices.OfferAllowed(inv, policy, devices.GPU)
+	offered := numbering.OfferAllowed(inv, policy, devices.GPU)
 	if !settings.AsksStandIn(devices.GPU) {
 		// The real nvidia-smi lists NVIDIA's cards, whatever the policy.
-		listed := slices.DeleteFunc(yarndevices.Offer(inv.Devices, devices.GPU), func(o yarndevices.Offered) bool {
+		listed := slices.DeleteFunc(numbering.Offer(inv.Devices, devices.GPU), func(o numbering.Offered) bool {
 			return o.Device.Vendor != "nvidia" && o.Device.Vendor != ""
 		})
-		same := slices.EqualFunc(listed, offered, func(a, b yarndevices.Offered) bool { return a.Number == b.Number })
+		same := slices.EqualFunc(listed, offered, func(a, b numbering.Offered) bool { return a.Number == b.Number })
 		if !same && !settings.Schedules(devices.GPU) {
 			return nil // without the NodeManager's file, it could be either list
 		}

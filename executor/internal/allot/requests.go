@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"accelgate/internal/ocispec"
+	"accelgate/internal/apply/ocispec"
 )
 
 // Environment is the container's variables with the plan's, each name once. Those by which a job or its

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"accelgate/executor/internal/folder"
+	"accelgate/internal/sys/safefs"
 
 	"golang.org/x/sys/unix"
 )
@@ -57,11 +57,11 @@ func (p Policy) checkPath(asked, path string, writable bool) error {
 		shown += fmt.Sprintf(" (really %q)", path)
 	}
 	// Entries often lie in the NodeManager's folders, where a link to / would otherwise allow everything.
-	covers := func(entry string) bool { return filepath.IsAbs(entry) && within(path, folder.Resolve(entry)) }
+	covers := func(entry string) bool { return filepath.IsAbs(entry) && within(path, safefs.Resolve(entry)) }
 	if !slices.ContainsFunc(p.entries(writable), covers) {
 		return p.refusal(shown, writable)
 	}
-	if writable && p.ConfigFile != "" && within(folder.Resolve(p.ConfigFile), path) {
+	if writable && p.ConfigFile != "" && within(safefs.Resolve(p.ConfigFile), path) {
 		return fmt.Errorf("mount source %s holds the policy file %s; mount it read-only, and narrow %s.allowed.rw-mounts",
 			shown, p.ConfigFile, p.Section)
 	}

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"accelgate/internal/trust"
+	"accelgate/internal/sys/safefs"
 )
 
 // Stage is a tmpfs that only root can enter. It holds what a runtime reads by
@@ -42,7 +42,7 @@ func (s *Stage) Admit(policy Policy, unsafePath string, writable bool) (string, 
 		return "", err
 	}
 	defer source.Close()
-	if trust.Check(filepath.Dir(source.Path)) == nil {
+	if safefs.CheckTrusted(filepath.Dir(source.Path)) == nil {
 		return source.Path, nil
 	}
 	info, err := source.Stat()
@@ -83,7 +83,7 @@ func RemoveStage(dir string) error {
 
 // MakeRootsFolder makes a folder for stages. It refuses a place that others than root could swap.
 func MakeRootsFolder(dir string) error {
-	err := trust.Check(dir)
+	err := safefs.CheckTrusted(dir)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -93,5 +93,5 @@ func MakeRootsFolder(dir string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return trust.Check(dir)
+	return safefs.CheckTrusted(dir)
 }

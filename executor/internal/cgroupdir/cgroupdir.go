@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"accelgate/executor/internal/folder"
-	"accelgate/internal/cgroup"
+	"accelgate/internal/sys/cgroup"
+	"accelgate/internal/sys/safefs"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 
 // Group is a held cgroup.
 type Group struct {
-	*folder.Dir
+	*safefs.Dir
 	V2    bool
 	Owner int
 	Made  time.Time
@@ -30,7 +30,7 @@ type Group struct {
 
 // Open holds the cgroup at a path.
 func Open(unsafePath string) (*Group, error) {
-	dir, err := folder.Open(unsafePath)
+	dir, err := safefs.OpenDir(unsafePath)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (g *Group) Kill() error {
 
 // Remove removes an empty cgroup. One that is gone is no error.
 func Remove(unsafePath string) error {
-	parent, name, err := folder.OpenParent(unsafePath)
+	parent, name, err := safefs.OpenParent(unsafePath)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {

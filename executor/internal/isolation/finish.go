@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"accelgate/executor/internal/cgroupdir"
-	"accelgate/executor/internal/folder"
 	"accelgate/executor/internal/job"
-	"accelgate/internal/lease"
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/sys/safefs"
 )
 
 const (
@@ -131,7 +131,7 @@ func (s store) sweep(n *job.Node, container string) error {
 	}
 	drafts, _ := s.dir.Names() // others has read them
 	for _, name := range drafts {
-		if strings.HasPrefix(name, folder.DraftPrefix) { // drafts are written under the lock that we hold
+		if strings.HasPrefix(name, safefs.TempPrefix) { // drafts are written under the lock that we hold
 			err = errors.Join(err, s.remove(name))
 		}
 	}

@@ -13,8 +13,8 @@ import (
 
 	"accelgate/devices"
 	"accelgate/executor/internal/cgroupdir"
-	"accelgate/executor/internal/folder"
 	"accelgate/executor/internal/job"
+	"accelgate/internal/sys/safefs"
 )
 
 // patience is how long the NodeManager may take to call for a cgroup that it made, or to clean up after a job.
@@ -105,7 +105,7 @@ func (o *offer) inDoubt(mine *record, others []*record) bool {
 	for _, other := range others {
 		heard[other.Container] = other.fpgaOffer() != nil
 	}
-	parent, err := folder.Open(filepath.Dir(mine.Cgroup))
+	parent, err := safefs.OpenDir(filepath.Dir(mine.Cgroup))
 	if err != nil {
 		return false // the launch will fail on it
 	}

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"accelgate/executor/internal/folder"
 	"accelgate/executor/internal/job"
+	"accelgate/internal/sys/safefs"
 )
 
 const (
@@ -31,14 +31,14 @@ func (r *record) freedBy() moment {
 }
 
 // atWitness does work as the NodeManager, in a folder that is on the exit code's file system and outlasts the application.
-func atWitness(n *job.Node, r *record, work func(dir *folder.Dir, name string) error) error {
+func atWitness(n *job.Node, r *record, work func(dir *safefs.Dir, name string) error) error {
 	const private = "/nmPrivate/"
 	at := strings.LastIndex(r.PidFile, private)
 	if at < 0 {
 		return fs.ErrNotExist
 	}
 	return n.Manager.As(func() error {
-		dir, err := folder.Open(r.PidFile[:at+len(private)])
+		dir, err := safefs.OpenDir(r.PidFile[:at+len(private)])
 		if err != nil {
 			return err
 		}
@@ -51,12 +51,12 @@ func atWitness(n *job.Node, r *record, work func(dir *folder.Dir, name string) e
 func (r *record) noteEnd(n *job.Node, killed bool) {
 	r.Ended = now()
 	r.Freed = r.Ended + moment(freeingTime)
-	_ = atWitness(n, r, func(dir *folder.Dir, name string) error { // a failure leaves the assumed time
+	_ = atWitness(n, r, func(dir *safefs.Dir, name string) error { // a failure leaves the assumed time
 		_ = unix.Unlinkat(dir.Fd(), name, 0) // that of an earlier launch
 		if killed {
 			return nil
 		}
-		parent, exitCode, err := folder.OpenParent(job.ExitCodeFile(r.PidFile))
+		parent, exitCode, err := safefs.OpenParent(job.ExitCodeFile(r.PidFile))
 		if err != nil {
 			return err
 		}
@@ -73,7 +73,7 @@ func (s store) noteFreed(n *job.Node, r *record) error {
 	if r.Ended == 0 || r.Freed != 0 {
 		return nil
 	}
-	err := atWitness(n, r, func(dir *folder.Dir, name string) error {
+	err := atWitness(n, r, func(dir *safefs.Dir, name string) error {
 		var witness unix.Stat_t
 		switch err := unix.Fstatat(dir.Fd(), name, &witness, unix.AT_SYMLINK_NOFOLLOW); {
 		case err != nil:

@@ -9,7 +9,7 @@ import (
 	"accelgate/devices"
 	"accelgate/executor/internal/job"
 	"accelgate/executor/internal/site"
-	"accelgate/internal/yarndevices"
+	"accelgate/internal/hadoop/numbering"
 )
 
 const namedFile = "named"
@@ -43,7 +43,7 @@ func (s store) learn(offers []offer) (named, error) {
 
 // cardsNumbered lists the cards that any of YARN's numbers mean.
 func cardsNumbered(inv devices.Inventory, kind devices.Kind, numbers []int) []devices.Device {
-	_, cards := yarndevices.Split(inv.Devices, kind, numbers)
+	_, cards := numbering.Split(inv.Devices, kind, numbers)
 	return cards
 }
 
@@ -78,7 +78,7 @@ func sortOut(n *job.Node, inv devices.Inventory, kind devices.Kind, cards []devi
 
 func offeredNumbers(n *job.Node, inv devices.Inventory, kind devices.Kind) (numbers []int) {
 	policy, _ := devices.ParseRequest(n.Config.Policy.Allowed) // checked with the config
-	for _, offered := range yarndevices.OfferAllowed(inv, policy, kind) {
+	for _, offered := range numbering.OfferAllowed(inv, policy, kind) {
 		numbers = append(numbers, offered.Number)
 	}
 	return numbers

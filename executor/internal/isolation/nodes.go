@@ -7,9 +7,9 @@ import (
 	"accelgate/devices"
 	"accelgate/executor/internal/cgroupdir"
 	"accelgate/executor/internal/job"
-	"accelgate/internal/cgroup"
 	"accelgate/internal/inventory"
-	"accelgate/internal/tool"
+	"accelgate/internal/sys/cgroup"
+	"accelgate/internal/sys/tool"
 )
 
 // number is all that a rule knows of a node.

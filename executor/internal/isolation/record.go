@@ -14,10 +14,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"accelgate/devices"
-	"accelgate/executor/internal/folder"
 	"accelgate/executor/internal/job"
-	"accelgate/internal/cgroup"
-	"accelgate/internal/filelock"
+	"accelgate/internal/sys/cgroup"
+	"accelgate/internal/sys/safefs"
 )
 
 // record carries a container's devices from one call of the executor to the next.
@@ -85,13 +84,13 @@ func (r *record) running() bool {
 const lockPatience = 2 * time.Minute
 
 // store is the locked folder of records, one file a container.
-type store struct{ dir *folder.Dir }
+type store struct{ dir *safefs.Dir }
 
 func storePath(n *job.Node) string { return filepath.Join(n.Config.StateDir, "yarn") }
 
 // withStore does work while no other executor can.
 func withStore(n *job.Node, work func(store) error) error {
-	dir, err := folder.MakeAll(storePath(n), 0o755)
+	dir, err := safefs.MakeDirs(storePath(n), 0o755)
 	if err != nil {
 		return fmt.Errorf("state_dir: %w", err)
 	}
@@ -105,7 +104,7 @@ func withStore(n *job.Node, work func(store) error) error {
 		return fmt.Errorf("state_dir: %w", err)
 	}
 	defer lock.Close()
-	if err := filelock.Hold(lock, lockPatience); err != nil {
+	if err := safefs.Lock(lock, lockPatience); err != nil {
 		return err
 	}
 	return work(store{dir})

@@ -12,8 +12,8 @@ import (
 	"accelgate/executor/internal/cgroupdir"
 	"accelgate/executor/internal/job"
 	"accelgate/internal/grant"
-	"accelgate/internal/lease"
-	"accelgate/internal/yarndevices"
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/hadoop/numbering"
 )
 
 const pollInterval = 20 * time.Millisecond
@@ -103,7 +103,7 @@ func (s store) choose(n *job.Node, j *job.Job, inv devices.Inventory, r *record,
 	cards := append(cardsAt(inv, r.Allowed), more...)
 	managed := slices.Clone(cards)
 	for _, o := range r.Offers {
-		left, _ := yarndevices.Split(inv.Devices, o.Kind, o.Excluded)
+		left, _ := numbering.Split(inv.Devices, o.Kind, o.Excluded)
 		left, scheduled := sortOut(n, inv, o.Kind, left, known)
 		managed = append(managed, scheduled...)
 		if o.Kind == devices.FPGA {

@@ -12,7 +12,7 @@ import (
 	"accelgate/devices"
 	"accelgate/executor/internal/cgroupdir"
 	"accelgate/executor/internal/job"
-	"accelgate/internal/yarndevices"
+	"accelgate/internal/hadoop/numbering"
 )
 
 // WithholdMinors denies a container every node of the cards that YARN excludes.
@@ -32,13 +32,13 @@ func WithholdMinors(n *job.Node, container string, kind devices.Kind, module con
 	if err := checkKnown(inv, kind, module, excluded); err != nil {
 		return err
 	}
-	left, withheld := yarndevices.Split(inv.Devices, kind, excluded)
+	left, withheld := numbering.Split(inv.Devices, kind, excluded)
 	denied := numbersOfCards(inv, withheld)
 	// Hadoop's own rule covers a card that the inventory lacks, and a node that is made later.
 	// But its major for FPGAs is a guess, and often another driver's.
 	guessed := kind == devices.FPGA && module.Major == config.DefaultExecutor().FPGA.Major
 	for _, minor := range excluded {
-		if _, known := yarndevices.Find(inv.Devices, kind, minor); !known || !guessed {
+		if _, known := numbering.Find(inv.Devices, kind, minor); !known || !guessed {
 			denied = append(denied, number{Major: uint32(module.Major), Minor: uint32(minor)}) //nolint:gosec // both are in range
 		}
 	}
@@ -69,7 +69,7 @@ func checkKnown(inv devices.Inventory, kind devices.Kind, module config.Executor
 	}
 	drivers, _ := os.ReadFile("/proc/devices") // unread, it lists no driver
 	for _, minor := range excluded {
-		_, known := yarndevices.Find(inv.Devices, kind, minor)
+		_, known := numbering.Find(inv.Devices, kind, minor)
 		if !known && !strings.Contains(string(drivers), fmt.Sprintf("\n%3d ", module.Major)) {
 			return fmt.Errorf("YARN's %s %d cannot be denied, since discovery failed: %s; see `accelgate list`", kind, minor, inv.Problems[0])
 		}

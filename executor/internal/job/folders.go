@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"accelgate/executor/internal/exit"
-	"accelgate/executor/internal/folder"
+	"accelgate/internal/sys/safefs"
 )
 
 const (
@@ -19,8 +19,8 @@ const (
 
 // homes are the folders that the job's user owns inside the NodeManager's, one for each usable disk.
 type homes struct {
-	users []*folder.Dir // LOCAL/usercache/USER
-	logs  []*folder.Dir // LOG/APP
+	users []*safefs.Dir // LOCAL/usercache/USER
+	logs  []*safefs.Dir // LOG/APP
 }
 
 func (h *homes) close() {
@@ -61,9 +61,9 @@ func (j *Job) handOverHomes(n *Node) (*homes, error) {
 
 // handOver has the NodeManager make a folder beneath one of its own, and gives it to the job's user.
 // Root thus never gives away anything but what the NodeManager already owns.
-func (j *Job) handOver(n *Node, unsafeBase string, names ...string) (dir *folder.Dir, err error) {
+func (j *Job) handOver(n *Node, unsafeBase string, names ...string) (dir *safefs.Dir, err error) {
 	err = n.Manager.As(func() error {
-		base, err := folder.Open(unsafeBase)
+		base, err := safefs.OpenDir(unsafeBase)
 		if err != nil {
 			return err
 		}
@@ -92,7 +92,7 @@ func (j *Job) handOver(n *Node, unsafeBase string, names ...string) (dir *folder
 }
 
 // makeOnEach makes a folder on every disk, and returns where it first succeeded: one good disk is enough.
-func makeOnEach(parents []*folder.Dir, mode uint32, names ...string) (string, error) {
+func makeOnEach(parents []*safefs.Dir, mode uint32, names ...string) (string, error) {
 	var first string
 	var failures error
 	for _, parent := range parents {
@@ -115,7 +115,7 @@ func makeOnEach(parents []*folder.Dir, mode uint32, names ...string) (string, er
 // OpenLog opens a file in a container's log folder for appending, as the job's user.
 func (j *Job) OpenLog(logDir, name string) (file *os.File, err error) {
 	err = j.RunAs.As(func() error {
-		dir, err := folder.Open(logDir)
+		dir, err := safefs.OpenDir(logDir)
 		if err != nil {
 			return err
 		}

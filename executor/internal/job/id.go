@@ -5,7 +5,7 @@ import (
 	"unicode"
 
 	"accelgate/executor/internal/exit"
-	"accelgate/executor/internal/folder"
+	"accelgate/internal/sys/safefs"
 )
 
 const maxNameBytes = 255
@@ -28,7 +28,7 @@ func CheckAppID(id string) error {
 
 // CheckUserName accepts a name that can be one folder, one line and no option.
 func CheckUserName(name string) error {
-	if folder.CheckName(name) != nil || len(name) > maxNameBytes || name[0] == '-' ||
+	if safefs.CheckName(name) != nil || len(name) > maxNameBytes || name[0] == '-' ||
 		strings.ContainsFunc(name, unicode.IsControl) {
 		return exit.Failure.Errorf("%.300q is not a user name", name)
 	}

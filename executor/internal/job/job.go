@@ -7,7 +7,7 @@ import (
 
 	"accelgate/executor/internal/account"
 	"accelgate/executor/internal/exit"
-	"accelgate/executor/internal/folder"
+	"accelgate/internal/sys/safefs"
 )
 
 // Job is one YARN container as the NodeManager describes it. Its paths are not trusted.
@@ -76,7 +76,7 @@ func ExitCodeFile(pidFile string) string { return pidFile + ".exitcode" }
 
 func writeNumber(manager account.Identity, unsafePath string, number int) error {
 	return manager.As(func() error {
-		parent, name, err := folder.OpenParent(unsafePath)
+		parent, name, err := safefs.OpenParent(unsafePath)
 		if err != nil {
 			return err
 		}

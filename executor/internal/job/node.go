@@ -8,8 +8,8 @@ import (
 	"accelgate/config"
 	"accelgate/executor/internal/account"
 	"accelgate/executor/internal/exit"
-	"accelgate/executor/internal/folder"
-	"accelgate/internal/textfile"
+	"accelgate/internal/sys/safefs"
+	"accelgate/internal/text/textfile"
 )
 
 // Node is what a call knows once the program and its configuration have passed their checks.
@@ -27,7 +27,7 @@ type Node struct {
 // Open opens a file that the NodeManager named, with the NodeManager's rights.
 func (n *Node) Open(unsafePath string) (file *os.File, err error) {
 	err = n.Manager.As(func() error {
-		file, err = folder.OpenPath(unsafePath)
+		file, err = safefs.OpenPath(unsafePath)
 		return err
 	})
 	return file, err

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 
 	"accelgate/executor/internal/exit"
-	"accelgate/executor/internal/folder"
+	"accelgate/internal/sys/safefs"
 )
 
 // ScriptName is the launch script's name in the work folder.
@@ -68,7 +68,7 @@ func (j *Job) makeLocalDirs(h *homes, inImage, sysfs bool) error {
 }
 
 func (j *Job) fillWorkDir(files []delivery, inImage bool) error {
-	work, err := folder.MakeAll(j.WorkDir, sharedMode)
+	work, err := safefs.MakeDirs(j.WorkDir, sharedMode)
 	if err != nil {
 		return exit.WorkDirs.Wrap(err)
 	}
@@ -78,7 +78,7 @@ func (j *Job) fillWorkDir(files []delivery, inImage bool) error {
 		scratch = append(scratch, "private_slash_tmp", "private_var_slash_tmp")
 	}
 	for _, name := range scratch {
-		if _, err := makeOnEach([]*folder.Dir{work}, sharedMode, name); err != nil {
+		if _, err := makeOnEach([]*safefs.Dir{work}, sharedMode, name); err != nil {
 			return exit.TmpDirs.Wrap(err)
 		}
 	}
@@ -109,7 +109,7 @@ func (j *Job) PrepareLocalizer(n *Node) (appDir string, err error) {
 		if appDir, err = makeOnEach(h.users, sharedMode, "appcache", j.App); err != nil {
 			return exit.WorkDirs.Wrap(err)
 		}
-		app, err := folder.Open(appDir)
+		app, err := safefs.OpenDir(appDir)
 		if err != nil {
 			return exit.WorkDirs.Wrap(err)
 		}

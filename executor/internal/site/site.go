@@ -11,7 +11,7 @@ import (
 
 	"accelgate/devices"
 	"accelgate/executor/internal/job"
-	"accelgate/internal/hadoopconf"
+	"accelgate/internal/hadoop/hadoopconf"
 )
 
 const plugins = "yarn.nodemanager.resource-plugins"

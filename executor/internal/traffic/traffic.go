@@ -12,7 +12,7 @@ import (
 
 	"accelgate/executor/internal/exit"
 	"accelgate/executor/internal/job"
-	"accelgate/internal/tool"
+	"accelgate/internal/sys/tool"
 )
 
 // Mode is what a batch may do.

@@ -13,12 +13,12 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
-	"accelgate/internal/driverfiles"
+	"accelgate/internal/apply/ocispec"
 	"accelgate/internal/grant"
-	"accelgate/internal/lease"
-	"accelgate/internal/ocispec"
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/plan/driverfiles"
 	"accelgate/internal/planner"
-	"accelgate/internal/privilege"
+	"accelgate/internal/sys/proc"
 )
 
 // Container is one that is being created.
@@ -43,7 +43,7 @@ func (c Container) Holder() lease.Holder {
 // Ask reads the container's request, and logs one that is malformed.
 func (c Container) Ask(cfg *config.Config) (ocispec.Ask, error) {
 	ask, err := c.Spec.Ask(cfg.Policy)
-	if err != nil && privilege.HostRoot() {
+	if err != nil && proc.HostRoot() {
 		return ask, lease.Refused(cfg, c.Holder(), "", err)
 	}
 	return ask, err
@@ -53,7 +53,7 @@ func (c Container) Ask(cfg *config.Config) (ocispec.Ask, error) {
 // driver. fixedEnv is for a caller that cannot set variables.
 func (c Container) Plan(cfg *config.Config, ask ocispec.Ask, holder lease.Holder, fixedEnv bool) (devices.Plan, error) {
 	plan, err := c.plan(cfg, ask, holder, fixedEnv)
-	if err != nil && privilege.HostRoot() {
+	if err != nil && proc.HostRoot() {
 		return plan, lease.Refused(cfg, holder, ask.Request.String(), err)
 	}
 	return plan, err
@@ -72,7 +72,7 @@ func (c Container) plan(cfg *config.Config, ask ocispec.Ask, holder lease.Holder
 		switch {
 		case len(ask.Request) == 0:
 			return nil, nil
-		case !privilege.HostRoot():
+		case !proc.HostRoot():
 			return grant.Rootless(cfg, inv, ask.Request)
 		case c.Extends:
 			return grant.TakeMore(cfg, inv, ask.Request, holder)

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"accelgate/devices"
-	"accelgate/internal/ocispec"
+	"accelgate/internal/apply/ocispec"
 )
 
 func (c Container) makeNodes(root rootfs, nodes []devices.Node) error {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 // Section is the lines of the sh blocks under one heading.
@@ -20,7 +20,7 @@ func Sections(t testing.TB, page string) []Section {
 	t.Helper()
 	var sections []Section
 	heading, inside := "", false
-	for line := range strings.SplitSeq(rig.ReadFile(t, filepath.Join(rig.Root(t), "docs", page)), "\n") {
+	for line := range strings.SplitSeq(testrig.ReadFile(t, filepath.Join(testrig.Root(t), "docs", page)), "\n") {
 		switch {
 		case strings.HasPrefix(line, "```"):
 			inside = line == "```sh"

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"accelgate/internal/rig"
+	"accelgate/internal/testrig"
 )
 
 const (
@@ -18,18 +18,18 @@ const (
 )
 
 // machine returns the VM's stand-in devices, and fails anywhere else.
-func machine(t *testing.T) *rig.Host {
+func machine(t *testing.T) *testrig.Host {
 	t.Helper()
-	if !strings.Contains(rig.ReadFile(t, "/proc/cmdline"), "accelgate.test-vm") {
+	if !strings.Contains(testrig.ReadFile(t, "/proc/cmdline"), "accelgate.test-vm") {
 		t.Fatal("these tests run only in the VM; run sudo make test-vm")
 	}
-	host := &rig.Host{
-		Config: rig.DefaultConfig, StateDir: "/run/accelgate", DataDir: "/var/lib/accelgate",
+	host := &testrig.Host{
+		Config: testrig.DefaultConfig, StateDir: "/run/accelgate", DataDir: "/var/lib/accelgate",
 		Runtime: "/usr/sbin/runc", Discovery: `providers = ["static"]`,
 	}
 	for index := range 2 {
 		host.Devices = append(host.Devices,
-			rig.StandIn{Kind: "gpu", Index: index, Path: fmt.Sprint("/dev/gpu", index), Major: rig.FreeMajor(t), Minor: uint32(index)})
+			testrig.StandIn{Kind: "gpu", Index: index, Path: fmt.Sprint("/dev/gpu", index), Major: testrig.FreeMajor(t), Minor: uint32(index)})
 	}
 	return host
 }
@@ -41,16 +41,16 @@ func TestInstall(t *testing.T) {
 	for _, device := range host.Devices {
 		nodes += fmt.Sprintf("c %s 0600 root root - %s\n", device.Path, device.Number())
 	}
-	rig.WriteFile(t, "/etc/tmpfiles.d/standins.conf", nodes, 0o644)
-	rig.WriteFile(t, "/etc/hosts", "127.0.0.1 localhost "+rig.ReadFile(t, "/etc/hostname"), 0o644)
-	rig.Check(t, os.MkdirAll(rootfs, 0o755))
-	rig.Run(t, "tar", "-C", rootfs, "-xf", "image.tar").Must(t)
-	rig.Run(t, "docker", "import", "image.tar", image).Must(t)
-	rig.Run(t, "useradd", "alice").Must(t)
-	rig.Run(t, "useradd", "bob").Must(t)
+	testrig.WriteFile(t, "/etc/tmpfiles.d/standins.conf", nodes, 0o644)
+	testrig.WriteFile(t, "/etc/hosts", "127.0.0.1 localhost "+testrig.ReadFile(t, "/etc/hostname"), 0o644)
+	testrig.Check(t, os.MkdirAll(rootfs, 0o755))
+	testrig.Run(t, "tar", "-C", rootfs, "-xf", "image.tar").Must(t)
+	testrig.Run(t, "docker", "import", "image.tar", image).Must(t)
+	testrig.Run(t, "useradd", "alice").Must(t)
+	testrig.Run(t, "useradd", "bob").Must(t)
 
-	t.Log(rig.Run(t, "sh", "install.sh").Must(t))
-	rig.Run(t, "systemctl", "is-active", "accelgate-refresh.path").Must(t)
-	rig.Run(t, "sh", "share.sh").Must(t)
+	t.Log(testrig.Run(t, "sh", "install.sh").Must(t))
+	testrig.Run(t, "systemctl", "is-active", "accelgate-refresh.path").Must(t)
+	testrig.Run(t, "sh", "share.sh").Must(t)
 	host.Save(t)
 }

@@ -1,0 +1,36 @@
+package reexec
+
+import (
+	"encoding/json"
+	"io"
+
+	"accelgate/executor/internal/account"
+)
+
+// wireProgram carries texts as bytes, since JSON would mend a path or variable that is not UTF-8.
+type wireProgram struct {
+	As    account.Identity
+	Dir   []byte
+	Args  [][]byte
+	Env   [][]byte
+	Umask int
+}
+
+func (p Program) encode() []byte {
+	encoded, _ := json.Marshal(wireProgram{p.As, []byte(p.Dir), convert[[]byte](p.Args), convert[[]byte](p.Env), p.Umask}) //nolint:errchkjson // plain values
+	return encoded
+}
+
+func decodeProgram(from io.Reader) (Program, error) {
+	var w wireProgram
+	err := json.NewDecoder(from).Decode(&w)
+	return Program{w.As, string(w.Dir), convert[string](w.Args), convert[string](w.Env), w.Umask}, err
+}
+
+func convert[To, From string | []byte](list []From) []To {
+	converted := make([]To, len(list))
+	for i, item := range list {
+		converted[i] = To(item)
+	}
+	return converted
+}

@@ -1,0 +1,139 @@
+// Package cdi writes Container Device Interface specs. A spec names nodes by
+// path alone, so the engine reads their numbers at each start. Everything else
+// that can change (the lease, the driver's files) is left to a hook.
+package cdi
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tags.cncf.io/container-device-interface/pkg/parser"
+	specs "tags.cncf.io/container-device-interface/specs-go"
+
+	"accelgate/config"
+	"accelgate/devices"
+	"accelgate/internal/apply/ocispec"
+	"accelgate/internal/grant"
+	"accelgate/internal/planner"
+	"accelgate/internal/sys/tool"
+)
+
+const (
+	// DefaultVendor gives names such as accelgate/gpu=0.
+	DefaultVendor = "accelgate"
+	// version is the first with host paths and names that are numbers. Old readers refuse newer ones.
+	version = "0.5.0"
+	// driversVariable records what a spec was written for. The hook does not read it.
+	driversVariable = "ACCELGATE_WRITTEN_FOR="
+)
+
+// Source is what specs are made from.
+type Source struct {
+	Config    *config.Config
+	Inventory devices.Inventory
+	// Hook is the path of accelgate-hook.
+	Hook string
+	// Vendor is the part of a name before the slash. A card maker's, such as
+	// nvidia.com, covers only that maker's devices, and counts them as its tools do.
+	Vendor string
+}
+
+// Specs returns a spec for each kind of which the host has a device.
+func (s Source) Specs() (all []specs.Spec, err error) {
+	if err := parser.ValidateVendorName(s.Vendor); err != nil {
+		return nil, fmt.Errorf("%w; use a name such as %s or nvidia.com", err, DefaultVendor)
+	}
+	s.Inventory = s.Inventory.Examine()
+	// Only nodes are wanted of the plans. A broken driver is for the hook to report.
+	s.Inventory.Drivers = slices.Clone(s.Inventory.Drivers)
+	for i, driver := range s.Inventory.Drivers {
+		s.Inventory.Drivers[i] = devices.Driver{Vendor: driver.Vendor, Kind: driver.Kind, Version: driver.Version, Nodes: driver.Nodes}
+	}
+	for _, kind := range devices.Kinds() {
+		spec, err := s.spec(kind)
+		if err != nil {
+			return nil, err
+		}
+		if len(spec.Devices) > 0 {
+			all = append(all, spec)
+		}
+	}
+	return all, nil
+}
+
+func (s Source) spec(kind devices.Kind) (specs.Spec, error) {
+	spec := specs.Spec{Version: version, Kind: s.Vendor + "/" + string(kind)}
+	// Or an image's own "all" would reach the wrapper or the hook, and add to what was named.
+	spec.ContainerEdits.Env = map[devices.Kind][]string{
+		devices.GPU:  {"NVIDIA_VISIBLE_DEVICES=void", "AMD_VISIBLE_DEVICES=void"},
+		devices.FPGA: {"XILINX_VISIBLE_DEVICES=void"},
+	}[kind]
+	maker := map[string]string{"nvidia.com": "nvidia", "amd.com": "amd", "intel.com": "intel", "xilinx.com": "xilinx"}[s.Vendor]
+	everything := devices.Item{Kind: kind, All: true, Vendor: maker}
+	covered, _ := s.Inventory.Match(everything)
+	if maker == "nvidia" && kind != devices.GPU || len(covered) == 0 {
+		return spec, nil
+	}
+	allowed, err := grant.Allowed(s.Config, s.Inventory)
+	if err != nil {
+		return spec, err
+	}
+	skipped := 0
+	for place, device := range s.Inventory.Devices {
+		if !slices.ContainsFunc(covered, func(d devices.Device) bool { return d.String() == device.String() }) {
+			if device.Kind == kind && device.Slice == nil {
+				skipped++
+			}
+			continue
+		}
+		// One that cannot be had keeps its name but no node, so that the hook can tell the user why.
+		var granted []devices.Device
+		if device.Usable && allowed[place] {
+			granted = append(granted, device)
+		}
+		name := strconv.Itoa(device.Index - skipped)
+		if device.Slice != nil {
+			name += ":" + strconv.Itoa(*device.Slice)
+		}
+		if err := s.add(&spec, device.String(), granted, name); err != nil {
+			return spec, err
+		}
+		// An id must not take a name that an index, or all, has or will have.
+		if parser.ValidateDeviceName(device.ID) == nil && strings.Trim(device.ID, "0123456789:") != "" && device.ID != "all" &&
+			!slices.ContainsFunc(spec.Devices, func(d specs.Device) bool { return d.Name == device.ID }) {
+			spec.Devices = append(spec.Devices, specs.Device{Name: device.ID, ContainerEdits: spec.Devices[len(spec.Devices)-1].ContainerEdits})
+		}
+	}
+	request := string(kind) + "=all"
+	granted, _ := grant.Rootless(s.Config, s.Inventory, devices.Request{everything}) // with no regard to leases; the hook repeats a refusal
+	if len(granted) > 0 {
+		request = devices.Names(granted)
+	}
+	return spec, s.add(&spec, request, granted, "all")
+}
+
+func (s Source) add(spec *specs.Spec, request string, granted []devices.Device, name string) error {
+	plan, err := planner.Build(s.Config, s.Inventory, granted, planner.Needs{Capabilities: devices.Capabilities()})
+	if err != nil {
+		return err
+	}
+	hook := &specs.Hook{
+		HookName: "createRuntime", Path: s.Hook, Env: tool.Env(),
+		Args: []string{"accelgate-hook", "--config", s.Config.Path(), "cdi", request},
+	}
+	for _, driver := range s.Inventory.DriversOf(granted) {
+		if driver.Version != "" {
+			hook.Env = append(hook.Env, driversVariable+driver.Vendor+" "+driver.Version)
+		}
+	}
+	edits := specs.ContainerEdits{Hooks: []*specs.Hook{hook}}
+	for _, node := range plan.Nodes {
+		edits.DeviceNodes = append(edits.DeviceNodes, &specs.DeviceNode{
+			Path: node.Path, HostPath: node.HostPath, Permissions: "rw", FileMode: new(ocispec.NodeMode),
+		})
+	}
+	spec.Devices = append(spec.Devices, specs.Device{Name: name, ContainerEdits: edits})
+	return nil
+}

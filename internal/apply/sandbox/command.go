@@ -1,0 +1,183 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"accelgate/internal/sys/tool"
+)
+
+// A shell's exit codes.
+const (
+	codeCannotRun = 126
+	codeNotFound  = 127
+	codeSignal    = 128
+)
+
+// closed stands in syscall.ProcAttr.Files for a descriptor that the child does not get.
+const closed = ^uintptr(0)
+
+// Command is a program to run, with all that it would have inherited from this process's parent.
+type Command struct {
+	// Starting, if set, is called once the sandbox stands. Its error keeps the command from running.
+	Starting func() error
+	// Stopping, if set, is called when a SIGTERM has been passed on.
+	Stopping func()
+
+	args, env []string
+	identity  *syscall.Credential
+	files     []uintptr
+	umask     int
+}
+
+// Inherit describes a command, for a caller or, if that is nil, for root. Call it before anything
+// opens a file: vendors' libraries leave descriptors open that would pass for inherited ones.
+// From here on, the caller's umask applies to the command alone.
+func Inherit(args []string, caller *Caller) (Command, error) {
+	c := Command{args: args, env: os.Environ(), umask: unix.Umask(0o022)}
+	if caller != nil {
+		c.env, c.identity = caller.environment(c.env), &caller.identity
+	}
+	open, err := os.ReadDir("/proc/self/fd")
+	for _, entry := range open {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC != 0 {
+			continue
+		}
+		for len(c.files) <= fd {
+			c.files = append(c.files, closed)
+		}
+		c.files[fd] = uintptr(fd)
+		if fd > unix.Stderr {
+			unix.CloseOnExec(fd) // from discovery's tools
+		}
+	}
+	return c, err
+}
+
+// Environ is the command's environment, before a plan adds to it.
+func (c Command) Environ() []string { return c.env }
+
+func (c Command) getenv(name string) string {
+	for _, variable := range c.env {
+		if value, ok := strings.CutPrefix(variable, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// run starts the command among the keeper's mounts, and waits for its end.
+func (c Command) run(keeper int) (code int, err error) {
+	code = 1
+	err = onOwnThread(func() error {
+		dir, err := enter(keeper)
+		if err != nil {
+			return err
+		}
+		unix.Umask(c.umask)
+		relay, err := newRelay()
+		if err != nil {
+			return err
+		}
+		pid, err := c.start(dir)
+		if err != nil {
+			if code = codeCannotRun; errors.Is(err, unix.ENOENT) {
+				code = codeNotFound
+			}
+			if dir != "" {
+				return fmt.Errorf("cannot run %q in the folder %q: %w", c.args[0], dir, err)
+			}
+			return fmt.Errorf("cannot run %q: %w", c.args[0], err)
+		}
+		c.letGo()
+		code, err = relay.wait(pid, c.Stopping)
+		return err
+	})
+	return code, err
+}
+
+// enter moves this thread among the keeper's mounts. It returns the working folder if the
+// command must enter that by itself: root may be a stranger on NFS, and must not follow
+// a path that has come to name another folder.
+func enter(keeper int) (dir string, err error) {
+	if dir, err = unix.Getwd(); err != nil {
+		return "", fmt.Errorf("the working folder is gone (%w); change to another", err)
+	}
+	before, _ := os.Stat(".")
+	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/mnt", keeper))
+	if err != nil {
+		return "", err
+	}
+	defer namespace.Close()
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return "", os.NewSyscallError("unshare", err)
+	}
+	if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNS); err != nil {
+		return "", os.NewSyscallError("setns", err)
+	}
+	if unix.Chdir(dir) == nil {
+		if now, _ := os.Stat("."); os.SameFile(before, now) {
+			return "", nil
+		}
+	}
+	return dir, unix.Chdir("/")
+}
+
+// start searches PATH as execvp does, by trying: so the caller's rights decide, and not root's.
+func (c Command) start(dir string) (pid int, err error) {
+	attributes := &syscall.ProcAttr{
+		Dir: dir, Env: c.env, Files: c.files,
+		Sys: &syscall.SysProcAttr{Credential: c.identity, Pdeathsig: unix.SIGKILL},
+	}
+	failure := error(unix.ENOENT)
+	for _, path := range c.candidates() {
+		pid, err = syscall.ForkExec(path, c.args, attributes)
+		switch {
+		case errors.Is(err, unix.ENOEXEC): // a script with no #! line
+			return syscall.ForkExec("/bin/sh", append([]string{"sh", "--", path}, c.args[1:]...), attributes)
+		case errors.Is(err, unix.EACCES):
+			failure = err
+		case !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR):
+			return pid, err
+		}
+	}
+	return 0, failure
+}
+
+func (c Command) candidates() (paths []string) {
+	name, search := c.args[0], c.getenv("PATH")
+	if name == "" || strings.Contains(name, "/") {
+		return []string{name}
+	}
+	if search == "" {
+		search = tool.SystemPath
+	}
+	for dir := range strings.SplitSeq(search, ":") {
+		if dir == "" {
+			dir = "."
+		}
+		paths = append(paths, dir+"/"+name)
+	}
+	return paths
+}
+
+// letGo drops this process's copies, but for stderr, so that a pipe closes when the command closes it.
+func (c Command) letGo() {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return
+	}
+	defer null.Close()
+	for _, fd := range c.files {
+		if fd != closed && int(fd) != unix.Stderr {
+			_ = unix.Dup3(int(null.Fd()), int(fd), unix.O_CLOEXEC) // else it closes at exit
+		}
+	}
+}

@@ -1,0 +1,142 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"accelgate/internal/sys/cgroup"
+
+	"golang.org/x/sys/unix"
+)
+
+const recordSuffix = ".cgroup"
+
+// killPatience is long since a process that frees a GPU's memory can take seconds to die.
+const killPatience = time.Minute
+
+// record notes the cgroup's path before it is made. The file stays locked while this process lives.
+func (s *Sandbox) record() (*os.File, error) {
+	file, err := os.OpenFile(filepath.Join(s.dir, s.Name+recordSuffix), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err = unix.Flock(int(file.Fd()), unix.LOCK_EX); err == nil {
+		_, err = file.WriteString(s.Cgroup)
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close(), os.Remove(file.Name()))
+	}
+	return file, nil
+}
+
+// recorded returns a record's cgroup. The name is checked since its processes are about to be killed.
+func recorded(record string) (string, error) {
+	text, err := os.ReadFile(record)
+	if err != nil {
+		return "", err
+	}
+	if filepath.Base(string(text)) != "accelgate-"+filepath.Base(scratchOf(record)) {
+		return "", fmt.Errorf("%q names no sandbox's cgroup", record)
+	}
+	return string(text), nil
+}
+
+// sweep removes the empty and the unused sandboxes that no process looks after. One that resists waits for the next sweep.
+func sweep(dir string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if !strings.HasSuffix(entry.Name(), recordSuffix) {
+			continue
+		}
+		file, err := os.Open(filepath.Join(dir, entry.Name()))
+		if err != nil {
+			continue
+		}
+		if unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
+			if _, err := os.Lstat(usedMark(file.Name())); errors.Is(err, fs.ErrNotExist) {
+				_ = remove(file.Name()) // libcontainer's first process may wait for ever to become the keeper
+			} else if group, err := recorded(file.Name()); err == nil && removeCgroups(group) == nil {
+				_ = forget(file.Name())
+			}
+		}
+		_ = file.Close()
+	}
+}
+
+// remove takes this process out of a sandbox, kills all others in it, and removes its cgroup and files.
+func remove(record string) error {
+	group, err := recorded(record)
+	if err != nil {
+		return err
+	}
+	deadline := time.Now().Add(killPatience)
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		if err := evict(group); err != nil {
+			return err
+		}
+		err := removeCgroups(group)
+		if err == nil {
+			return forget(record)
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("a process in the sandbox survives SIGKILL, and holds its devices until it ends: %w", err)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// scratchOf is the folder for a sandbox's loader cache and for libcontainer's state.
+func scratchOf(record string) string { return strings.TrimSuffix(record, recordSuffix) }
+
+// usedMark exists once a command may have started.
+func usedMark(record string) string { return filepath.Join(scratchOf(record), "used") }
+
+func forget(record string) error {
+	if err := os.RemoveAll(scratchOf(record)); err != nil {
+		return err
+	}
+	return os.RemoveAll(record)
+}
+
+func join(group string) error {
+	return os.WriteFile(filepath.Join(group, "cgroup.procs"), []byte(strconv.Itoa(os.Getpid())), 0)
+}
+
+func evict(group string) error {
+	if pids, _ := cgroup.Members(group); slices.Contains(pids, os.Getpid()) {
+		if err := join(filepath.Dir(group)); err != nil {
+			return err
+		}
+	}
+	for _, dir := range tree(group) {
+		cgroup.Kill(dir)
+	}
+	return nil
+}
+
+// tree lists a cgroup and those below it, such as a nested sandbox's, parents first.
+func tree(group string) (dirs []string) {
+	_ = filepath.WalkDir(group, func(dir string, entry fs.DirEntry, err error) error { // cgroups vanish at any time
+		if err == nil && entry.IsDir() {
+			dirs = append(dirs, dir)
+		}
+		return nil
+	})
+	return dirs
+}
+
+func removeCgroups(group string) error {
+	for _, dir := range slices.Backward(tree(group)) {
+		if err := unix.Rmdir(dir); err != nil && !errors.Is(err, unix.ENOENT) {
+			return &fs.PathError{Op: "remove", Path: dir, Err: err}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,114 @@
+// Package sandbox runs a host command with only a plan's devices.
+//
+// libcontainer builds the sandbox (the host's files, a private /dev, a device cgroup below the
+// caller's own) around a keeper, which only waits to clean up after a kill -9. The command joins
+// the keeper's mounts and cgroup as this process's child. So it keeps its caller's session,
+// terminal and process group, all of which a process started by libcontainer would lose.
+package sandbox
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"accelgate/devices"
+	"accelgate/internal/plan/driverfiles"
+	"accelgate/internal/sys/cgroup"
+	"accelgate/internal/sys/proc"
+)
+
+// Sandbox is the place of one command. Nothing of it exists before Run, or after.
+type Sandbox struct {
+	// Name is unique on the host.
+	Name string
+	// Cgroup is the folder that will hold the command's processes.
+	Cgroup string
+
+	v2  bool
+	dir string // holds every sandbox's record
+}
+
+// Check says why this process cannot make a sandbox.
+func Check() error {
+	switch {
+	case os.Geteuid() != 0:
+		return errors.New("only root can restrict devices; use sudo accelgate run, and the command still runs as you")
+	case !proc.HostRoot():
+		return errors.New("the kernel takes no device rules from a user namespace; run this on the host")
+	}
+	return nil
+}
+
+// New names a sandbox, and removes what is left of those whose processes were all killed.
+func New(stateDir string) (*Sandbox, error) {
+	if err := Check(); err != nil {
+		return nil, err
+	}
+	own, err := cgroup.Of(os.Getpid())
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(stateDir, 0o755); err != nil {
+		return nil, err
+	}
+	if stateDir, err = filepath.EvalSymlinks(stateDir); err != nil { // libcontainer refuses links
+		return nil, err
+	}
+	s := &Sandbox{Name: "run-" + strings.ToLower(rand.Text()[:8]), v2: own.V2, dir: filepath.Join(stateDir, "sandboxes")}
+	s.Cgroup = filepath.Join(own.Dir, "accelgate-"+s.Name)
+	if err := os.MkdirAll(s.rootfs(), 0o700); err != nil {
+		return nil, err
+	}
+	sweep(s.dir)
+	return s, nil
+}
+
+// rootfs is an empty folder but in a sandbox's making, when the host's files are mounted on it.
+// All sandboxes share it, so that nothing ever has cause to remove it.
+func (s *Sandbox) rootfs() string { return filepath.Join(s.dir, "rootfs") }
+
+// Run returns the command's exit code, or 128 plus the signal that ended it, once it has killed
+// whatever the command left running. The command takes over this process's inherited descriptors
+// and its signals, so a process calls Run once.
+func (s *Sandbox) Run(plan devices.Plan, command Command) (code int, err error) {
+	record, err := s.record()
+	if err != nil {
+		return 1, err
+	}
+	defer record.Close()
+	var held keeper
+	defer func() {
+		err = errors.Join(err, remove(record.Name()))
+		held.dismiss()
+	}()
+	if err := os.Mkdir(scratchOf(record.Name()), 0o700); err != nil {
+		return 1, err
+	}
+	host := driverfiles.Image{Root: "/", ReadOnly: true, Env: command.env, Scratch: scratchOf(record.Name())}
+	if err := driverfiles.Fit(&plan, host); err != nil {
+		return 1, err
+	}
+	command.env = setenv(command.env, plan.Env...)
+	if err := os.Mkdir(s.Cgroup, 0o755); err != nil {
+		return 1, fmt.Errorf("the sandbox needs a cgroup of its own: %w", err)
+	}
+	if held, err = s.build(plan, record.Name()); err != nil {
+		return 1, fmt.Errorf("the sandbox could not be made: %w", err)
+	}
+	// A child is born in its parent's cgroup, so the command is never outside the rules.
+	if err := join(s.Cgroup); err != nil {
+		return 1, err
+	}
+	if err := os.Mkdir(usedMark(record.Name()), 0o700); err != nil {
+		return 1, err
+	}
+	if command.Starting != nil {
+		if err := command.Starting(); err != nil {
+			return 1, err
+		}
+	}
+	return command.run(held.pid)
+}

@@ -1,0 +1,144 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	specs "tags.cncf.io/container-device-interface/specs-go"
+
+	"accelgate/devices"
+	"accelgate/internal/apply/cdi"
+	"accelgate/internal/text/textfile"
+)
+
+const maxSpecBytes = 16 << 20
+
+func (h host) checkCDI() []Finding {
+	var findings []Finding
+	for _, pattern := range []string{"/etc/cdi/*.json", "/etc/cdi/*.yaml", "/run/cdi/*.json", "/run/cdi/*.yaml"} {
+		paths, _ := filepath.Glob(pattern) // the patterns are sound
+		for _, path := range paths {
+			findings = append(findings, h.checkSpec(path)...)
+		}
+	}
+	return findings
+}
+
+func (h host) checkSpec(path string) []Finding {
+	finding := Finding{ID: "host.cdi", Severity: Warning, File: path}
+	var spec specs.Spec
+	text, err := textfile.Read(path, maxSpecBytes)
+	if err == nil {
+		err = yaml.Unmarshal([]byte(text), &spec) // JSON is YAML too
+	}
+	if err != nil {
+		finding.Message = fmt.Sprintf("the CDI spec cannot be read, so engines know none of its devices: %.300s", err)
+		finding.Fix = "generate it again, or:\nsudo rm " + shellWord(path)
+		return []Finding{finding}
+	}
+	vendor, _, _ := strings.Cut(spec.Kind, "/")
+	ours := vendor == cdi.DefaultVendor || callsAccelgate(spec)
+	if !ours && vendor != "nvidia.com" {
+		return nil
+	}
+	stale := cmp.Or(cdi.Outdated(h.cfg, h.inventory, spec), staleEdits(spec))
+	switch {
+	case !ours:
+		finding.ID = "host.nvidia-toolkit"
+		finding.Message = fmt.Sprintf("the CDI spec of %.60s is NVIDIA's; %s", spec.Kind, unleased)
+		finding.Fix = "sudo rm " + shellWord(path) + "\nsudo accelgate cdi generate --vendor nvidia.com --output /etc/cdi/"
+		if stale == "" {
+			return []Finding{finding}
+		}
+	case stale == "":
+		finding.Severity, finding.Message = OK, fmt.Sprintf("the CDI spec of %.60s is current", spec.Kind)
+		return []Finding{finding}
+	default:
+		finding.Fix = generateAgain(path, vendor)
+	}
+	finding.ID, finding.Severity = "host.cdi", Error
+	finding.Message = fmt.Sprintf("the CDI spec of %.60s is stale: %s", spec.Kind, stale)
+	return []Finding{finding}
+}
+
+// generateAgain is the command that wrote the spec at path.
+func generateAgain(path, vendor string) string {
+	command, usual := "sudo accelgate cdi generate", cdi.DefaultVendor
+	if vendor != cdi.DefaultVendor {
+		command, usual = command+" --vendor "+shellWord(vendor), usual+"-"+vendor
+	}
+	dir, name := filepath.Split(path)
+	if name == usual+"-gpu.json" || name == usual+"-fpga.json" {
+		if dir == cdi.DefaultDir {
+			return command
+		}
+		return command + " --output " + shellWord(dir)
+	}
+	// The FPGAs' spec may have been put beside the file that was named.
+	extension := filepath.Ext(path)
+	if named := strings.TrimSuffix(path, "-fpga"+extension) + extension; exists(named) {
+		path = named
+	}
+	return command + " --output " + shellWord(path)
+}
+
+func allEdits(spec specs.Spec) []specs.ContainerEdits {
+	edits := []specs.ContainerEdits{spec.ContainerEdits}
+	for _, device := range spec.Devices {
+		edits = append(edits, device.ContainerEdits)
+	}
+	return edits
+}
+
+func callsAccelgate(spec specs.Spec) bool {
+	return slices.ContainsFunc(allEdits(spec), func(edits specs.ContainerEdits) bool {
+		return slices.ContainsFunc(edits.Hooks, func(hook *specs.Hook) bool {
+			return hook != nil && strings.HasPrefix(filepath.Base(hook.Path), "accelgate")
+		})
+	})
+}
+
+// staleEdits names the first thing that a spec says of the host which is no longer so.
+func staleEdits(spec specs.Spec) string {
+	for _, edits := range allEdits(spec) {
+		var paths []string
+		for _, mount := range edits.Mounts {
+			if mount != nil && filepath.IsAbs(mount.HostPath) {
+				paths = append(paths, mount.HostPath)
+			}
+		}
+		for _, hook := range edits.Hooks {
+			if hook != nil {
+				paths = append(paths, hook.Path)
+			}
+		}
+		if at := slices.IndexFunc(paths, isGone); at >= 0 {
+			return fmt.Sprintf("%.200q is gone", paths[at])
+		}
+		for _, written := range edits.DeviceNodes {
+			if stale := staleNode(written); stale != "" {
+				return stale
+			}
+		}
+	}
+	return ""
+}
+
+func staleNode(written *specs.DeviceNode) string {
+	if written == nil {
+		return ""
+	}
+	node, err := devices.Node{Path: written.Path, HostPath: written.HostPath}.Examine()
+	if err != nil {
+		return err.Error()
+	}
+	// With no major, the engine takes the host's numbers at each start.
+	if written.Major != 0 && (written.Major != int64(node.Major) || written.Minor != int64(node.Minor)) {
+		return fmt.Sprintf("it gives %.200q the numbers %d:%d, which are now %d:%d", node.Source(), written.Major, written.Minor, node.Major, node.Minor)
+	}
+	return ""
+}

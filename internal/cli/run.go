@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"accelgate/config"
+	"accelgate/devices"
+	"accelgate/internal/apply/sandbox"
+	"accelgate/internal/grant"
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/plan/driverfiles"
+	"accelgate/internal/planner"
+	"accelgate/internal/text/printable"
+)
+
+func runCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "run",
+		Usage:     "run a host command with only the devices that it asks for",
+		ArgsUsage: "--devices REQUEST -- COMMAND [ARGUMENT...]",
+		Description: `The command has the host's files, its own /dev, and only those devices. Its
+terminal, pipes, signals, folder and environment are yours. Under sudo it
+runs as you. When it ends, whatever it left running is killed.
+
+The exit code is the command's, or 128 plus the signal that ended it.
+
+Examples:
+  sudo accelgate run --devices gpu=0 -- nvidia-smi -L
+  sudo accelgate run --wait --devices gpu:2 -- python train.py
+  sudo accelgate run --wait=30m --devices gpu:1,fpga:1 -- ./bench`,
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "devices", Usage: "the `REQUEST`, such as gpu=0,fpga=1, gpu:2 or none"},
+			&cli.GenericFlag{Name: "wait", Value: &patience{}, Usage: "queue for busy devices; --wait=`DURATION` gives up after that long"},
+		},
+		Action: run,
+	}
+}
+
+// patience is the value of --wait[=DURATION].
+type patience struct {
+	waits bool
+	limit time.Duration // 0 for none
+}
+
+func (p *patience) IsBoolFlag() bool { return true }
+
+func (p *patience) String() string { return "" }
+
+func (p *patience) Set(text string) error {
+	if text == "true" || text == "false" { // a bare --wait arrives as true
+		*p = patience{waits: text == "true"}
+		return nil
+	}
+	limit, err := time.ParseDuration(text)
+	if err != nil || limit < 0 {
+		return errors.New("give a length of time with its unit, such as --wait=90s or --wait=2h")
+	}
+	*p = patience{waits: limit > 0, limit: limit}
+	return nil
+}
+
+func run(c *cli.Context) error {
+	request, err := runRequest(c)
+	if err != nil {
+		return err
+	}
+	if err := sandbox.Check(); err != nil {
+		return err
+	}
+	caller, err := sandbox.SudoCaller()
+	if err != nil {
+		return err
+	}
+	command, err := sandbox.Inherit(c.Args().Slice(), caller)
+	if err != nil {
+		return err
+	}
+	capabilities, err := driverfiles.Capabilities(command.Environ())
+	if err != nil {
+		return err
+	}
+	cfg, err := loadCallersConfig(c, caller)
+	if err != nil {
+		return err
+	}
+	box, err := sandbox.New(cfg.StateDir)
+	if err != nil {
+		return err
+	}
+	holder := lease.Holder{
+		Key: box.Name, Container: box.Name, Command: strings.Join(c.Args().Slice(), " "), User: "root",
+		Pid: os.Getpid(),
+	}
+	if caller != nil {
+		holder.User = caller.Name
+	}
+	// Stopped by Ctrl-Z with the ledger's lock, this process would hold up every start on the host.
+	suspend := make(chan os.Signal, 1)
+	signal.Notify(suspend, syscall.SIGTSTP)
+	defer func() { _ = lease.Release(cfg, holder.Key) }() // the lease ends with this process anyway
+	plan, err := planRun(c, cfg, request, holder, planner.Needs{Capabilities: capabilities}, suspend)
+	if err != nil {
+		return lease.Refused(cfg, holder, request.String(), err)
+	}
+	if len(plan.Devices) > 0 {
+		// No sooner: a kill can strand a process in a sandbox that is half made.
+		command.Starting = func() error { return lease.Move(cfg, holder.Key, holder.Pid, box.Cgroup) }
+	}
+	command.Stopping = func() { _ = lease.MarkStopping(cfg, holder.Key) } // without it, counts only fail sooner
+	code, err := box.Run(plan, command)
+	switch {
+	case err != nil:
+		return cli.Exit(err.Error(), max(code, 1))
+	case code != 0:
+		return cli.Exit("", code)
+	}
+	return nil
+}
+
+func runRequest(c *cli.Context) (devices.Request, error) {
+	if _, err := time.ParseDuration(c.Args().First()); err == nil && c.IsSet("wait") {
+		return nil, usageError(c, "write --wait="+c.Args().First())
+	}
+	if !c.IsSet("devices") {
+		return nil, usageError(c, "say which devices before the command, as in --devices gpu=0 or --devices none")
+	}
+	if !c.Args().Present() {
+		return nil, usageError(c, "name the command to run, after --")
+	}
+	return devices.ParseRequest(c.String("devices"))
+}
+
+func planRun(c *cli.Context, cfg *config.Config, request devices.Request, holder lease.Holder, needs planner.Needs, suspend <-chan os.Signal) (devices.Plan, error) {
+	if len(request) == 0 { // this works even where discovery does not
+		return planner.Build(cfg, devices.Inventory{}, nil, needs)
+	}
+	return planner.Prepare(cfg, needs, func(inv devices.Inventory) ([]devices.Device, error) {
+		return take(c, cfg, inv, request, holder, suspend)
+	})
+}
+
+func take(c *cli.Context, cfg *config.Config, inv devices.Inventory, request devices.Request, holder lease.Holder, suspend <-chan os.Signal) ([]devices.Device, error) {
+	wait, _ := c.Generic("wait").(*patience)
+	if !wait.waits {
+		return grant.Take(cfg, inv, request, holder)
+	}
+	ctx := c.Context
+	if wait.limit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, wait.limit, fmt.Errorf("--wait=%s has passed", wait.limit))
+		defer cancel()
+	}
+	return grant.Queue(ctx, cfg, inv, request, holder, func(reason string) {
+		fmt.Fprintln(c.App.ErrWriter, "accelgate: waiting:", printable.Line(reason))
+	}, suspend)
+}

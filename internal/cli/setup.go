@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"accelgate/internal/cli/setup"
+	"accelgate/internal/sys/safefs"
+	"accelgate/internal/text/printable"
+)
+
+func setupCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "setup",
+		Usage:     "wire a container engine or YARN to accelgate, or undo that",
+		ArgsUsage: "[" + engineNames("|") + "]",
+		Description: `With no argument, it wires whatever is installed. It shows each change,
+keeps every other setting and comment, saves a backup, and restarts nothing.
+Run by a user, it wires that user's rootless Docker or podman.
+
+Examples:
+  sudo accelgate setup --dry-run
+  sudo accelgate setup docker --default
+  sudo accelgate setup containerd --as nvidia
+  sudo accelgate setup yarn --config-file /opt/hadoop/etc/hadoop/yarn-site.xml
+  sudo accelgate setup --undo`,
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "dry-run", Usage: "show the change, and write nothing", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "undo", Usage: "take accelgate out of the engine's settings", DisableDefaultText: true},
+			&cli.StringFlag{Name: "config-file", Usage: "change the engine's settings in `FILE`, not in their usual place", TakesFile: true},
+			&cli.BoolFlag{Name: "default", Usage: "make accelgate the engine's default runtime", DisableDefaultText: true},
+			&cli.StringFlag{Name: "as", Usage: "also answer to the runtime `NAME`, such as nvidia"},
+			&cli.BoolFlag{Name: "gpus", Usage: "serve docker run --gpus even where NVIDIA's toolkit does; --gpus=false leaves it alone", DisableDefaultText: true},
+			&cli.StringFlag{Name: "group", Usage: "the NodeManager's `GROUP`, if yarn-site.xml names none"},
+		},
+		Action: runSetup,
+	}
+}
+
+func engineNames(separator string) string {
+	var names []string
+	for _, engine := range setup.Engines() {
+		names = append(names, string(engine))
+	}
+	return strings.Join(names, separator)
+}
+
+func runSetup(c *cli.Context) error {
+	named := setup.Engine(strings.ToLower(c.Args().First()))
+	options := setup.Options{ConfigFile: c.String("config-file"), As: c.String("as"), Default: c.Bool("default"), Group: c.String("group")}
+	if c.IsSet("gpus") {
+		options.GPUs = new(c.Bool("gpus"))
+	}
+	if err := errors.Join(checkSetupUsage(c, named), options.Check()); err != nil {
+		return usageError(c, err.Error())
+	}
+	host, err := setup.ThisHost()
+	if err != nil {
+		return err
+	}
+	engines, planFor := host.Installed(), host.Wire
+	if c.Bool("undo") { // an engine's files can outlast the engine
+		engines, planFor = host.Wirable(), host.Unwire
+	} else if err := safefs.CheckTrusted(host.Programs); err != nil && host.UserSettings == "" {
+		warn(c, "engines will run these programs as root, and another user could replace them: "+err.Error())
+	}
+	if named != "" {
+		engines = []setup.Engine{named}
+	} else if len(engines) == 0 {
+		return fmt.Errorf("no engine is installed; install one, or name it: %s", engineNames(", "))
+	}
+	var failures []error // one engine's fault does not hold up the others
+	for _, engine := range engines {
+		plan, err := planFor(engine, options)
+		if err == nil {
+			err = carryOut(c, engine, plan)
+		}
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
+}
+
+func checkSetupUsage(c *cli.Context, named setup.Engine) error {
+	switch {
+	case c.NArg() > 1:
+		return errors.New("name one engine, or none for all that are installed")
+	case c.NArg() == 1 && !slices.Contains(setup.Engines(), named):
+		return fmt.Errorf("unknown engine %.100q; the engines are %s", c.Args().First(), engineNames(", "))
+	case c.IsSet("config-file") && (named == "" || c.String("config-file") == ""):
+		return errors.New("--config-file needs a path, and the name of the engine that reads it")
+	case c.IsSet("config"):
+		return errors.New("setup does not read accelgate's own --config; name an engine's settings with --config-file")
+	case c.Bool("undo") && slices.ContainsFunc([]string{"default", "as", "group"}, c.IsSet):
+		return errors.New("--undo takes back everything, so it goes with none of --default, --as and --group")
+	case c.IsSet("gpus") && named != "" && named != setup.Docker:
+		return errors.New("--gpus is for docker")
+	case c.IsSet("group") && named != "" && named != setup.YARN:
+		return errors.New("--group is for yarn")
+	case named == setup.YARN && slices.ContainsFunc([]string{"default", "as"}, c.IsSet):
+		return errors.New("--default and --as are for container engines")
+	}
+	return nil
+}
+
+func carryOut(c *cli.Context, engine setup.Engine, plan setup.Plan) error {
+	blanks := strings.NewReplacer("\r\n", "\n", "\t", "    ")
+	say := func(text string) { fmt.Fprintf(c.App.Writer, "%s: %s\n", engine, printable.Line(text)) }
+	for _, step := range plan.Steps {
+		fmt.Fprintln(c.App.Writer, printable.Text(blanks.Replace(step.Change+"\n")))
+		if c.Bool("dry-run") {
+			continue
+		}
+		if err := step.Apply(); err != nil {
+			return fmt.Errorf("%s: the change above was not made: %w", engine, err)
+		}
+	}
+	for _, note := range plan.Notes {
+		say(note)
+	}
+	switch {
+	case len(plan.Steps) == 0:
+		say("nothing to change")
+	case c.Bool("dry-run"):
+		say("a dry run; nothing was written")
+	default:
+		say(plan.Restart)
+	}
+	return nil
+}

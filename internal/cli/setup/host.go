@@ -1,0 +1,81 @@
+// Package setup wires container engines and YARN to accelgate, takes that back,
+// and reports how they are wired.
+package setup
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+
+	"accelgate/internal/sys/tool"
+)
+
+// Host is the machine whose engines are meant. The zero Host is enough to
+// inspect this machine's system-wide engines.
+type Host struct {
+	// Root stands for /, if set.
+	Root string
+	// Programs is the folder that holds accelgate-runtime and accelgate-hook.
+	Programs string
+	// UserSettings is a user's ~/.config, when their rootless engines are meant.
+	UserSettings string
+}
+
+// ThisHost returns the system's engines for root, and the user's own for others.
+func ThisHost() (Host, error) {
+	program, err := os.Executable()
+	if err != nil {
+		return Host{}, err
+	}
+	host := Host{Programs: filepath.Dir(program)}
+	if os.Geteuid() != 0 {
+		host.UserSettings, err = os.UserConfigDir()
+	}
+	return host, err
+}
+
+func (h Host) path(absolute string) string { return filepath.Join(h.Root, absolute) }
+
+func (h Host) settingsDir() string {
+	if h.UserSettings != "" {
+		return h.UserSettings
+	}
+	return h.path("/etc")
+}
+
+// Wirable lists the engines that the caller could wire: only Docker and podman run rootless.
+func (h Host) Wirable() []Engine {
+	if h.UserSettings != "" {
+		return []Engine{Docker, Podman}
+	}
+	return Engines()
+}
+
+// Installed lists those of them that are on the host. YARN counts once its executor is installed too.
+func (h Host) Installed() []Engine {
+	return slices.DeleteFunc(h.Wirable(), func(engine Engine) bool {
+		switch engine {
+		case Docker:
+			return h.lookPath("dockerd") == ""
+		case YARN:
+			return !exists(h.executor()) || !exists(h.yarnSite())
+		default:
+			return h.lookPath(string(engine)) == ""
+		}
+	})
+}
+
+// lookPath searches the PATH that systemd gives a service.
+func (h Host) lookPath(name string) string {
+	for _, dir := range filepath.SplitList(tool.SystemPath) {
+		if path := h.path(filepath.Join(dir, name)); exists(path) {
+			return path
+		}
+	}
+	return ""
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

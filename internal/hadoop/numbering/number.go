@@ -1,0 +1,112 @@
+// Package numbering translates between the inventory and the numbers that a NodeManager knows devices by.
+//
+// A device answers to its minor, so that lists from the real nvidia-smi or from an operator
+// work, and also to an alias. The stand-ins print the alias only where the minor is unknown or
+// names two devices. YARN deals in whole cards: a MIG slice goes with its GPU.
+package numbering
+
+import (
+	"slices"
+
+	"accelgate/devices"
+)
+
+// firstAlias plus the index is a device's alias. NVIDIA's and DRM's minors end at 255.
+const firstAlias = 1000
+
+// Offered is a device with the number to tell YARN.
+type Offered struct {
+	Device devices.Device
+	Number int
+}
+
+// Offer lists the cards of a kind in examined devices. Dead and drained ones are listed too:
+// the NodeManager knows a GPU by its place in the list, and recovers jobs by it.
+func Offer(all []devices.Device, kind devices.Kind) []Offered {
+	var offered []Offered
+	for _, card := range cards(all, kind) {
+		number, known := minor(card)
+		if !known || number >= firstAlias || len(named(all, kind, number)) > 1 {
+			number = firstAlias + card.Index
+		}
+		offered = append(offered, Offered{Device: card, Number: number})
+	}
+	return offered
+}
+
+// OfferAllowed is Offer without what policy.allowed forbids, or YARN would schedule jobs that can never start.
+// It is the stand-ins' list, so a card's place in it is YARN's index.
+func OfferAllowed(inv devices.Inventory, policy devices.Request, kind devices.Kind) []Offered {
+	var allowed []int
+	for _, item := range policy {
+		matched, _ := inv.Match(item)
+		for _, card := range cards(matched, kind) {
+			allowed = append(allowed, card.Index)
+		}
+	}
+	return slices.DeleteFunc(Offer(inv.Devices, kind), func(o Offered) bool { return !slices.Contains(allowed, o.Device.Index) })
+}
+
+// Find returns the card that YARN means by a number, if that is exactly one.
+func Find(all []devices.Device, kind devices.Kind, number int) (devices.Device, bool) {
+	if found := named(all, kind, number); len(found) == 1 {
+		return found[0], true
+	}
+	return devices.Device{}, false
+}
+
+// Split divides the cards of a kind by the numbers that a module call excludes. Left may hold
+// dead cards, cards that are not on YARN's list, and FPGAs that other containers have.
+func Split(all []devices.Device, kind devices.Kind, excluded []int) (left, withheld []devices.Device) {
+	strays := 0
+	isExcluded := map[int]bool{} // by index
+	for _, number := range excluded {
+		found := named(all, kind, number)
+		if len(found) == 0 {
+			strays++
+		}
+		for _, card := range found {
+			isExcluded[card.Index] = true
+		}
+	}
+	// A card that lost its node after the NodeManager started is excluded by a minor that we no longer know.
+	var lost []int
+	for _, card := range cards(all, kind) {
+		if _, known := minor(card); !known && !isExcluded[card.Index] {
+			lost = append(lost, card.Index)
+		}
+	}
+	for _, card := range cards(all, kind) {
+		if isExcluded[card.Index] || strays >= len(lost) && slices.Contains(lost, card.Index) {
+			withheld = append(withheld, card)
+		} else {
+			left = append(left, card)
+		}
+	}
+	return left, withheld
+}
+
+func cards(all []devices.Device, kind devices.Kind) []devices.Device {
+	return slices.DeleteFunc(slices.Clone(all), func(d devices.Device) bool { return d.Kind != kind || d.Slice != nil })
+}
+
+func named(all []devices.Device, kind devices.Kind, number int) []devices.Device {
+	whole := cards(all, kind)
+	if at := slices.IndexFunc(whole, func(d devices.Device) bool { return firstAlias+d.Index == number }); at >= 0 {
+		return whole[at : at+1]
+	}
+	return slices.DeleteFunc(whole, func(d devices.Device) bool {
+		own, known := minor(d)
+		return !known || own != number
+	})
+}
+
+func minor(d devices.Device) (number int, known bool) {
+	if d.Minor != nil {
+		return *d.Minor, true
+	}
+	if len(d.Nodes) > 0 && d.Nodes[0].Major != 0 { // a missing node has no numbers
+		return int(d.Nodes[0].Minor), true
+	}
+	return 0, false
+}

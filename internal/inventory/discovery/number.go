@@ -1,0 +1,66 @@
+package discovery
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"accelgate/devices"
+	"accelgate/internal/inventory/sysfs"
+)
+
+// number gives the cards that have no index the free ones, in PCI order, and
+// returns the devices in an inventory's order.
+func number(cards []card) []devices.Device {
+	listed := []devices.Device{}
+	for _, kind := range devices.Kinds() {
+		ofKind := slices.DeleteFunc(slices.Clone(cards), func(c card) bool { return c.Kind != kind })
+		for _, c := range numberKind(ofKind) {
+			listed = append(listed, c.Device)
+			for _, slice := range c.slices {
+				slice.Index, slice.Parent = c.Index, cmp.Or(c.ID, c.PCI, c.String())
+				slice.Problem = cmp.Or(c.Problem, slice.Problem)
+				listed = append(listed, slice)
+			}
+		}
+	}
+	return listed
+}
+
+func numberKind(cards []card) []card {
+	taken := map[int]bool{}
+	var numbered, waiting, displaced []card
+	for _, c := range cards {
+		switch {
+		case c.Index == unnumbered:
+			waiting = append(waiting, c)
+		case taken[c.Index]:
+			c.Problem = fmt.Sprintf("the script calls it %s, which a [[device]] table has; give one of them another index", c)
+			displaced = append(displaced, c)
+		default:
+			taken[c.Index] = true
+			numbered = append(numbered, c)
+		}
+	}
+	slices.SortStableFunc(waiting, func(a, b card) int {
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), sysfs.CompareAddresses(a.PCI, b.PCI))
+	})
+	free := 0
+	for _, c := range append(waiting, displaced...) {
+		for taken[free] {
+			free++
+		}
+		c.Index, taken[free] = free, true
+		numbered = append(numbered, c)
+	}
+	slices.SortFunc(numbered, func(a, b card) int { return cmp.Compare(a.Index, b.Index) })
+	return numbered
+}
+
+// rank puts the graphics in an Intel processor last, so that gpu=0 is the card that was bought for it.
+func (c card) rank() int {
+	if c.Vendor == "intel" && c.PCI == "0000:00:02.0" {
+		return 1
+	}
+	return 0
+}

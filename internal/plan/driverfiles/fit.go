@@ -1,0 +1,202 @@
+package driverfiles
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"accelgate/devices"
+	"accelgate/internal/plan/ldcache"
+	"accelgate/internal/sys/safefs"
+)
+
+const (
+	cacheFile = "/etc/ld.so.cache"
+	// confFile keeps the driver in the cache when ldconfig runs inside. The first folder listed wins.
+	confFile = "/etc/ld.so.conf.d/00-accelgate.conf"
+	// muslDefaults is what musl searches when it has no path file.
+	muslDefaults = "/lib:/usr/local/lib:/usr/lib\n"
+)
+
+// Fit checks what an image requires of the plan's drivers, and makes its
+// loader find their libraries. It may write loader files in the image's /etc,
+// and change the plan's mounts and variables, so call it before the plan is applied.
+func Fit(plan *devices.Plan, image Image) error {
+	if len(plan.Drivers) == 0 {
+		return nil
+	}
+	v := newView(image)
+	var entries []ldcache.Entry
+	for _, driver := range plan.Drivers {
+		var newer []ldcache.Entry
+		if driver.Vendor == "nvidia" {
+			newer = v.forwardCompatible(driver, plan.Devices)
+			if err := checkRequirements(image.Env, driver, plan.Devices, newer != nil); err != nil {
+				return err
+			}
+		}
+		entries = slices.Concat(entries, newer, entriesOf(driver))
+		v.fitFiles(plan, driver)
+	}
+	if len(entries) == 0 {
+		return nil
+	}
+	return v.fitLoaders(plan, entries)
+}
+
+// Consulted lists what Fit reads of an image, for a caller that has to copy it out of an engine.
+func Consulted() []string {
+	muslLoader, muslPaths := muslFiles()
+	return []string{cacheFile, muslLoader, muslPaths, compatFolder}
+}
+
+func muslFiles() (loader, paths string) {
+	musl := "ld-musl-" + map[string]string{"amd64": "x86_64", "arm64": "aarch64", "ppc64le": "powerpc64le"}[runtime.GOARCH]
+	return "/lib/" + musl + ".so.1", "/etc/" + musl + ".path"
+}
+
+func entriesOf(driver devices.Driver) (entries []ldcache.Entry) {
+	for _, library := range driver.Libraries {
+		dir, flags := folder(library.Capabilities), ldcache.Flags(runtime.GOARCH)
+		if dir == "compat32" {
+			flags = ldcache.Flags("386")
+		}
+		// The driver's parts load each other by their full names.
+		for _, name := range append([]string{filepath.Base(library.Source)}, library.Names...) {
+			entries = append(entries, ldcache.Entry{Name: name, Path: filepath.Join(Inside, dir, name), Flags: flags})
+		}
+	}
+	return entries
+}
+
+// fitFiles drops the mounts that would hide a workload's own, or for which no
+// mount point can be made. A program among the latter is offered through PATH.
+func (v view) fitFiles(plan *devices.Plan, driver devices.Driver) {
+	for _, file := range driver.Files {
+		at := slices.IndexFunc(plan.Mounts, func(m devices.Mount) bool { return m.Destination == file.Destination })
+		mount, within, covered := v.cover(file.Destination)
+		switch {
+		case at < 0:
+			continue
+		case covered && within == ".":
+		case covered && mount.Source == "", !covered && !v.frozen, v.has(file.Destination):
+			continue
+		case filepath.Dir(file.Destination) == "/usr/bin":
+			plan.Mounts[at].Destination = filepath.Join(Inside, "bin", filepath.Base(file.Destination))
+			v.appendToVariable(plan, "PATH", filepath.Join(Inside, "bin"))
+			continue
+		}
+		plan.Mounts = slices.Delete(plan.Mounts, at, at+1)
+	}
+}
+
+func (v view) appendToVariable(plan *devices.Plan, name string, folders ...string) {
+	list := filepath.SplitList(lookup(slices.Concat(v.Env, plan.Env), name))
+	if name == "PATH" && len(list) == 0 {
+		return // the runtime's default would be lost
+	}
+	for _, folder := range folders {
+		if !slices.Contains(list, folder) {
+			list = append(list, folder)
+		}
+	}
+	plan.Env = slices.DeleteFunc(plan.Env, func(variable string) bool { return strings.HasPrefix(variable, name+"=") })
+	plan.Env = append(plan.Env, name+"="+strings.Join(list, ":"))
+}
+
+// fitLoaders tells glibc and musl of the entries, of which the first of a name counts.
+func (v view) fitLoaders(plan *devices.Plan, entries []ldcache.Entry) error {
+	var folders []string
+	for _, entry := range entries {
+		if dir := filepath.Dir(entry.Path); !slices.Contains(folders, dir) {
+			folders = append(folders, dir)
+		}
+	}
+	err := v.provide(plan, cacheFile, mergeCache(entries))
+	muslLoader, muslPaths := muslFiles()
+	if v.has(muslLoader) {
+		muslErr := v.provide(plan, muslPaths, listFirst(folders, muslDefaults))
+		if err == nil || !v.has(cacheFile) { // with musl and no cache, the image has no use for one
+			err = muslErr
+		}
+	}
+	if !v.ReadOnly {
+		_ = v.rewrite(confFile, listFirst(folders, "")) // an image without that folder has no ldconfig to read it
+	}
+	switch {
+	case err == nil:
+	case v.FixedEnv:
+		return fmt.Errorf("the image's loader cannot be told of the driver: %w; start it with accelgate-runtime, which can set LD_LIBRARY_PATH", err)
+	default:
+		v.appendToVariable(plan, "LD_LIBRARY_PATH", folders...)
+	}
+	return nil
+}
+
+// provide has the workload see a loader file with the change made. In a
+// writable root the file is replaced, since ldconfig could not replace a mount.
+// So is a missing one: an empty mount point would be left, and break musl.
+func (v view) provide(plan *devices.Plan, path string, change edit) error {
+	var unwritten error
+	if !v.ReadOnly || !v.has(path) {
+		if unwritten = v.rewrite(path, change); unwritten == nil {
+			return nil
+		}
+	}
+	old, err := v.read(path)
+	if err != nil {
+		return err
+	}
+	content := change(old)
+	if content == nil {
+		return nil
+	}
+	if old == nil {
+		return fmt.Errorf("%s cannot be made: %w", path, cmp.Or(unwritten, fs.ErrExist))
+	}
+	source := filepath.Join(v.Scratch, "accelgate-"+filepath.Base(path))
+	if err := safefs.WriteFile(source, content, 0o644); err != nil {
+		return err
+	}
+	if _, err := os.Stat("/sys/fs/selinux/enforce"); err == nil {
+		if err := label(source); err != nil {
+			return err
+		}
+	}
+	plan.AddMount(devices.Mount{Source: source, Destination: path})
+	return nil
+}
+
+// mergeCache keeps what an earlier start added: its container may still run on this root.
+func mergeCache(entries []ldcache.Entry) edit {
+	return func(old []byte) []byte {
+		cache, _ := ldcache.Parse(old) // a damaged one is no loss: the loader ignores it
+		if !cache.Set(entries...) {
+			return nil
+		}
+		return cache.Bytes()
+	}
+}
+
+// listFirst puts the folders at the head of a list of them. A file that has them all is left alone,
+// unless it puts the image's own driver before the host's when that no longer serves.
+func listFirst(folders []string, defaults string) edit {
+	return func(old []byte) []byte {
+		text := string(old)
+		if old == nil {
+			text = defaults
+		}
+		listed := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == ':' })
+		stale := len(listed) > 0 && listed[0] == compatFolder && folders[0] != compatFolder
+		if !stale && !slices.ContainsFunc(folders, func(f string) bool { return !slices.Contains(listed, f) }) {
+			return nil
+		}
+		listed = slices.DeleteFunc(listed, func(f string) bool { return f == compatFolder || slices.Contains(folders, f) })
+		return []byte(strings.Join(slices.Concat(folders, listed), "\n") + "\n")
+	}
+}

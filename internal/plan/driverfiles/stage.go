@@ -1,0 +1,186 @@
+package driverfiles
+
+import (
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"accelgate/config"
+	"accelgate/devices"
+	"accelgate/internal/sys/safefs"
+)
+
+// selinuxLabel lets every container read and run a file, and none write it.
+const selinuxLabel = "system_u:object_r:container_ro_file_t:s0"
+
+// copyPatience lets another refresh copy a driver to a slow disk.
+const copyPatience = 5 * time.Minute
+
+// item is a file or a link in a stage.
+type item struct{ name, source, linkTo string }
+
+// Stage gathers each driver's files under the data folder, and sets its Staged
+// or its Problem. A stage is named for its files and never changes, so an
+// upgrade makes a new one and takes nothing from a running container.
+func Stage(cfg *config.Config, inv devices.Inventory) devices.Inventory {
+	dir := filepath.Join(cfg.DataDir, "drivers")
+	_, err := os.Stat(filepath.Join(cfg.Discovery.Root, "sys/fs/selinux/enforce"))
+	labelled := err == nil
+	inv.Drivers = slices.Clone(inv.Drivers)
+	var current []string
+	for i := range inv.Drivers {
+		driver := &inv.Drivers[i]
+		if driver.Problem != "" || !hasFiles(*driver) {
+			continue
+		}
+		staged, err := stage(dir, itemsOf(*driver), labelled)
+		if err != nil {
+			driver.Problem = fmt.Sprintf("its files could not be staged in %q: %v; mend that or set data_dir, then run accelgate refresh", dir, err)
+			continue
+		}
+		driver.Staged, current = staged, append(current, staged)
+	}
+	collect(dir, current)
+	return inv
+}
+
+func itemsOf(driver devices.Driver) (items []item) {
+	add := func(next item) {
+		if !slices.ContainsFunc(items, func(i item) bool { return i.name == next.name }) {
+			items = append(items, next)
+		}
+	}
+	for _, library := range driver.Libraries {
+		dir, base := folder(library.Capabilities), filepath.Base(library.Source)
+		add(item{name: filepath.Join(dir, base), source: library.Source})
+		for _, name := range library.Names {
+			add(item{name: filepath.Join(dir, name), linkTo: base})
+		}
+	}
+	for _, file := range driver.Files {
+		if !file.Live {
+			add(item{name: stagedName(file), source: file.Source})
+		}
+	}
+	return items
+}
+
+// keyOf tells files by inode, size and time: reading a gigabyte of them would delay a start.
+func keyOf(items []item, labelled bool) (string, error) {
+	sum := fnv.New128a() // only root's files go in; package crypto would slow every program's start
+	fmt.Fprintln(sum, labelled)
+	for _, item := range items {
+		var stat unix.Stat_t
+		if !filepath.IsLocal(item.name) {
+			return "", fmt.Errorf("%q leads out of the folder", item.name)
+		}
+		if item.source != "" {
+			if err := unix.Stat(item.source, &stat); err != nil {
+				return "", &fs.PathError{Op: "stat", Path: item.source, Err: err}
+			}
+			if stat.Mode&unix.S_IFMT != unix.S_IFREG {
+				return "", fmt.Errorf("%q is not a regular file", item.source)
+			}
+		}
+		fmt.Fprintf(sum, "%q %d %d %d %v\n", item, stat.Ino, stat.Mode, stat.Size, stat.Mtim)
+	}
+	return fmt.Sprintf("%.12x", sum.Sum(nil)), nil
+}
+
+func stage(dir string, items []item, labelled bool) (string, error) {
+	key, err := keyOf(items, labelled)
+	if err != nil {
+		return "", err
+	}
+	staged := filepath.Join(dir, key)
+	if whole(staged, items) {
+		return staged, nil
+	}
+	if err := safefs.MkdirAll(dir); err != nil {
+		return "", err
+	}
+	lock, err := lockFolder(dir)
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	// Each file appears by rename, so what a kill or a cleaner left is completed here.
+	for _, item := range items {
+		if err := item.place(staged, labelled); err != nil {
+			return "", err
+		}
+	}
+	if !labelled {
+		return staged, nil
+	}
+	return staged, filepath.WalkDir(staged, func(path string, _ fs.DirEntry, err error) error { return errors.Join(err, label(path)) })
+}
+
+func whole(staged string, items []item) bool {
+	return !slices.ContainsFunc(items, func(i item) bool {
+		_, err := os.Lstat(filepath.Join(staged, i.name))
+		return err != nil
+	})
+}
+
+func (i item) place(staged string, labelled bool) error {
+	path := filepath.Join(staged, i.name)
+	if _, err := os.Lstat(path); err == nil {
+		return nil
+	}
+	if err := safefs.MkdirAll(filepath.Dir(path)); err != nil {
+		return err
+	}
+	if i.linkTo != "" {
+		return os.Symlink(i.linkTo, path)
+	}
+	// A hard link would share its label with the host's file.
+	if !labelled && unix.Linkat(unix.AT_FDCWD, i.source, unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW) == nil {
+		return nil
+	}
+	draft := filepath.Join(staged, ".draft")
+	if err := copyFile(i.source, draft); err != nil {
+		return errors.Join(err, os.RemoveAll(draft))
+	}
+	return os.Rename(draft, path)
+}
+
+func copyFile(from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	info, err := source.Stat()
+	if err != nil {
+		return err
+	}
+	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	// Synced, since a stage outlasts a power cut and is then taken as whole.
+	return errors.Join(err, target.Chmod(info.Mode().Perm()), target.Sync(), target.Close())
+}
+
+func lockFolder(dir string) (*os.File, error) {
+	return safefs.LockPath(filepath.Join(dir, lockName), copyPatience)
+}
+
+func label(path string) error {
+	err := unix.Lsetxattr(path, "security.selinux", []byte(selinuxLabel), 0)
+	// EINVAL: the policy has no container types. ENOTSUP: the mount has one label for all.
+	if err == nil || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOTSUP) {
+		return nil
+	}
+	return &fs.PathError{Op: "label", Path: path, Err: err}
+}

@@ -1,0 +1,113 @@
+package testrig
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+)
+
+// Busybox makes a root filesystem with busybox's commands and /bin/probe.
+func Busybox(t testing.TB) string {
+	t.Helper()
+	root := Dir(t)
+	for _, dir := range []string{"bin", "dev", "etc", "proc", "sys", "tmp"} {
+		Check(t, os.Mkdir(filepath.Join(root, dir), 0o755))
+	}
+	Check(t, os.Chmod(root+"/tmp", os.ModeSticky|0o777))
+	CopyFile(t, Tool(t, "busybox"), root+"/bin/busybox")
+	CopyFile(t, Probe(t), root+"/bin/probe")
+	for name := range strings.FieldsSeq(Run(t, Tool(t, "busybox"), "--list").Must(t)) {
+		if name != "busybox" {
+			Check(t, os.Symlink("busybox", filepath.Join(root, "bin", name)))
+		}
+	}
+	return root
+}
+
+// Bundle is an OCI bundle. A Runtime saves Spec before it uses the bundle.
+type Bundle struct {
+	Dir, ID string
+	Spec    *specs.Spec
+}
+
+// NewBundle describes a container much as Docker does: a writable root, a cgroup of
+// its own, no device allowed, and CAP_MKNOD.
+func NewBundle(t testing.TB, rootfs string, command ...string) *Bundle {
+	t.Helper()
+	cgroup := Cgroup(t)
+	capabilities := []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_MKNOD"}
+	return &Bundle{Dir: Dir(t), ID: filepath.Base(cgroup), Spec: &specs.Spec{
+		Version: "1.0.2",
+		Root:    &specs.Root{Path: rootfs},
+		Process: &specs.Process{
+			Args: command, Cwd: "/", Env: []string{"PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
+			Capabilities: &specs.LinuxCapabilities{Bounding: capabilities, Effective: capabilities, Permitted: capabilities},
+		},
+		Mounts: []specs.Mount{
+			{Destination: "/proc", Type: "proc", Source: "proc"},
+			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "mode=755", "size=65536k"}},
+			{Destination: "/dev/pts", Type: "devpts", Source: "devpts", Options: []string{"nosuid", "noexec", "newinstance", "ptmxmode=0666"}},
+			{Destination: "/dev/shm", Type: "tmpfs", Source: "shm", Options: []string{"nosuid", "noexec", "nodev", "mode=1777"}},
+			{Destination: "/sys", Type: "sysfs", Source: "sysfs", Options: []string{"nosuid", "noexec", "nodev", "ro"}},
+		},
+		Linux: &specs.Linux{
+			CgroupsPath: cgroup,
+			Resources:   &specs.LinuxResources{Devices: []specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}}},
+			Namespaces: []specs.LinuxNamespace{
+				{Type: specs.PIDNamespace}, {Type: specs.NetworkNamespace}, {Type: specs.IPCNamespace},
+				{Type: specs.UTSNamespace}, {Type: specs.MountNamespace},
+			},
+			MaskedPaths:   []string{"/proc/kcore", "/sys/firmware"},
+			ReadonlyPaths: []string{"/proc/sys"},
+		},
+	}}
+}
+
+// Setenv appends variables, each as NAME=VALUE.
+func (b *Bundle) Setenv(variables ...string) {
+	b.Spec.Process.Env = append(b.Spec.Process.Env, variables...)
+}
+
+// Bind shows a host path inside.
+func (b *Bundle) Bind(source, destination string) {
+	b.Spec.Mounts = append(b.Spec.Mounts, specs.Mount{Source: source, Destination: destination, Type: "bind", Options: []string{"rbind"}})
+}
+
+// AddHook wires accelgate-hook in as prestart and poststop.
+func (b *Bundle) AddHook(t testing.TB, host *Host) {
+	t.Helper()
+	hook := func(stage string) []specs.Hook {
+		return []specs.Hook{{Path: Program(t, "accelgate-hook"), Args: []string{"accelgate-hook", "--config", host.Config, stage}}}
+	}
+	b.Spec.Hooks = &specs.Hooks{Prestart: hook("prestart"), Poststop: hook("poststop")} //nolint:staticcheck // Docker still calls prestart
+}
+
+// File is the path of config.json.
+func (b *Bundle) File() string { return filepath.Join(b.Dir, "config.json") }
+
+// Save writes Spec. With a nil Spec it leaves config.json as it is. It is safe in any goroutine.
+func (b *Bundle) Save(t testing.TB) {
+	t.Helper()
+	if b.Spec == nil {
+		return
+	}
+	text, err := json.Marshal(b.Spec)
+	if err == nil {
+		err = os.WriteFile(b.File(), text, 0o644)
+	}
+	if err != nil {
+		t.Error(err)
+	}
+}
+
+// Saved reads config.json as it is now.
+func (b *Bundle) Saved(t testing.TB) *specs.Spec {
+	t.Helper()
+	spec := new(specs.Spec)
+	Check(t, json.Unmarshal([]byte(ReadFile(t, b.File())), spec))
+	return spec
+}

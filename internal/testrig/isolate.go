@@ -1,0 +1,150 @@
+package testrig
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// These tell an isolated test what the process that started it will remove.
+const (
+	scratchVariable = "ACCELGATE_TEST_SCRATCH"
+	cgroupVariable  = "ACCELGATE_TEST_CGROUP"
+)
+
+func isolated() bool { return os.Getenv(scratchVariable) != "" }
+
+func needIsolation(t testing.TB) {
+	t.Helper()
+	if !isolated() {
+		t.Fatal("this would change the host; call it inside rig.Isolated")
+	}
+}
+
+// EachMode runs body as an Isolated subtest under each cgroup mode.
+func EachMode(t *testing.T, body func(t *testing.T)) {
+	t.Helper()
+	for _, mode := range []Mode{V1, V2, Hybrid} {
+		t.Run(string(mode), func(t *testing.T) { Isolated(t, mode, body) })
+	}
+}
+
+// Isolated runs body in a new process with mount and network namespaces of its own: only
+// loopback, the given cgroup mode, an empty /run and /dev/shm, and an /etc, /opt and /var/lib
+// whose changes are thrown away. The fetched tools come first on PATH.
+//
+// That process runs the same test again from its top, so call Isolated first and once a
+// test or subtest, and make everything inside body. Body may have subtests.
+func Isolated(t *testing.T, mode Mode, body func(t *testing.T)) {
+	t.Helper()
+	if isolated() {
+		furnish(t, mode)
+		body(t)
+		return
+	}
+	// There is no network inside to fetch modules by.
+	Probe(t)
+	Program(t, "accelgate")
+
+	self, err := os.Executable()
+	Check(t, err)
+	// A suite started by nohup, or in a script's background, would hand its ignored signals down.
+	command := exec.Command("env", append([]string{"--default-signal", self}, flagsToRunAgain(t)...)...)
+	command.Env = append(os.Environ(), scratchVariable+"="+Dir(t), cgroupVariable+"="+Cgroup(t),
+		"PATH="+toolDirs+":"+os.Getenv("PATH")+":/usr/sbin:/sbin")
+	// Go makes every mount private when it unshares the mount namespace.
+	command.SysProcAttr = &syscall.SysProcAttr{
+		Unshareflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWNET,
+		Pdeathsig:    syscall.SIGKILL,
+	}
+	runtime.LockOSThread() // Pdeathsig follows the thread
+	defer runtime.UnlockOSThread()
+	output, err := command.CombinedOutput()
+	report(t, string(output), err)
+}
+
+func flagsToRunAgain(t *testing.T) []string {
+	pattern := strings.Split(t.Name(), "/")
+	for i, name := range pattern {
+		pattern[i] = "^" + regexp.QuoteMeta(name) + "$"
+	}
+	if asked := strings.Split(flag.Lookup("test.run").Value.String(), "/"); len(asked) > len(pattern) {
+		pattern = append(pattern, asked[len(pattern):]...)
+	}
+	flags := []string{"-test.v", "-test.run=" + strings.Join(pattern, "/")}
+	if deadline, ok := t.Deadline(); ok { // time out first, so that this process can still clean up
+		flags = append(flags, fmt.Sprint("-test.timeout=", time.Until(deadline)*9/10))
+	}
+	flag.Visit(func(f *flag.Flag) {
+		if !strings.HasPrefix(f.Name, "test.") || f.Name == "test.short" || f.Name == "test.parallel" {
+			flags = append(flags, "-"+f.Name+"="+f.Value.String())
+		}
+	})
+	return flags
+}
+
+// report gives the isolated test's outcome and log to its twin outside.
+func report(t *testing.T, output string, err error) {
+	t.Helper()
+	log := regexp.MustCompile(`(?m)^(=== .*| *--- PASS.*|PASS)\n`).ReplaceAllString(output, "")
+	switch {
+	case err != nil:
+		t.Fatalf("%v\n%s", err, log)
+	case strings.Contains(output, "--- SKIP"):
+		t.Skip(log)
+	case !strings.Contains(output, "--- PASS: "+t.Name()+" "):
+		t.Fatalf("the isolated process did not run this test:\n%s", output)
+	case log != "":
+		fmt.Fprint(t.Output(), log)
+	}
+}
+
+func furnish(t *testing.T, mode Mode) {
+	t.Helper()
+	Check(t, unix.Mount("tmpfs", "/run", "tmpfs", 0, "mode=755"))
+	Check(t, unix.Mount("tmpfs", "/dev/shm", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=1777"))
+	for _, dir := range []string{"/etc", "/opt", "/var/lib"} {
+		Overlay(t, dir)
+	}
+	showCgroups(t, mode)
+	raiseLoopback(t)
+}
+
+// Overlay makes changes under a host folder, such as /usr, last only for this Isolated test.
+func Overlay(t testing.TB, dir string) {
+	t.Helper()
+	needIsolation(t)
+	layers := Dir(t)
+	upper, work := filepath.Join(layers, "upper"), filepath.Join(layers, "work")
+	Check(t, os.Mkdir(upper, 0o755))
+	Check(t, os.Mkdir(work, 0o755))
+	Check(t, unix.Mount("overlay", dir, "overlay", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", dir, upper, work)))
+}
+
+// Tmpfs mounts a disk of that many bytes on dir, in an Isolated test.
+func Tmpfs(t testing.TB, dir string, size int) {
+	t.Helper()
+	needIsolation(t)
+	Check(t, os.MkdirAll(dir, 0o755))
+	Check(t, unix.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprint("mode=755,size=", size)))
+}
+
+func raiseLoopback(t testing.TB) {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	Check(t, err)
+	defer unix.Close(socket)
+	request, err := unix.NewIfreq("lo")
+	Check(t, err)
+	request.SetUint16(unix.IFF_UP)
+	Check(t, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request))
+}
