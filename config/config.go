@@ -81,7 +81,7 @@ type Policy struct {
 
 // Runtime names the real OCI runtime.
 type Runtime struct {
-	// Path is empty for runc, then crun, from the system folders.
+	// Path is empty for runc, then crun, from the system directories.
 	Path string `toml:"path"`
 }
 

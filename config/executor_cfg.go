@@ -65,7 +65,7 @@ func ParseExecutorCfg(path, content string) (*ExecutorCfg, error) {
 		case isPair:
 			err = cfg.assign(keys, i+1, section, strings.TrimSpace(name), strings.TrimSpace(value))
 		default:
-			err = fmt.Errorf("%.80q is neither key=value nor a [section]; mend it, or start it with #", line)
+			err = fmt.Errorf("%.80q is neither key=value nor a [section]; fix it, or start it with #", line)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", path, i+1, err)
@@ -131,7 +131,7 @@ func (c *ExecutorCfg) warnUnknown(keys []ExecutorKey, line int, section, name st
 	}
 	switch {
 	case name == "yarn.nodemanager.local-dirs" || name == "yarn.nodemanager.log-dirs":
-		c.warn(line, name+" is ignored, since the NodeManager names its folders in each call", "remove it")
+		c.warn(line, name+" is ignored, since the NodeManager names its directories in each call", "remove it")
 	case len(homes) == 0:
 		c.warn(line, fmt.Sprintf("unknown key %.80q is ignored", name),
 			fmt.Sprintf("the nearest known key is %s", nearestName(name, names)))

@@ -92,15 +92,15 @@ func TestDefaults(t *testing.T) {
 	}
 }
 
-func TestEachMistakeNamesFileLineAndMend(t *testing.T) {
+func TestEachMistakeNamesFileLineAndFix(t *testing.T) {
 	const (
 		device = "[[device]]\nkind = 'fpga'\nindex = 0\nnodes = ['/dev/null']\n"
 		second = device + "\n[[device]]\nkind = 'fpga'\n"
 	)
 	for _, test := range []struct {
-		text        string
-		line        int
-		cause, mend string
+		text       string
+		line       int
+		cause, fix string
 	}{
 		{"\n[policy]\naccept_env = 'false'", 3, "policy.accept_env has the wrong type", "true or false, without quotes"},
 		{"state_dir = 7", 1, "state_dir has the wrong type", `text in "quotes"`},
@@ -161,8 +161,8 @@ func TestEachMistakeNamesFileLineAndMend(t *testing.T) {
 	} {
 		for _, ending := range []string{"\n", "\r\n"} {
 			_, err := checked(strings.ReplaceAll(test.text, "\n", ending))
-			if got := fmt.Sprint(err); !strings.HasPrefix(got, fmt.Sprintf("f:%d: ", test.line)) || !strings.Contains(got, test.cause) || !strings.Contains(got, test.mend) {
-				t.Errorf("%q with %q\n got %s\nwant line %d, %s, %s", test.text, ending, got, test.line, test.cause, test.mend)
+			if got := fmt.Sprint(err); !strings.HasPrefix(got, fmt.Sprintf("f:%d: ", test.line)) || !strings.Contains(got, test.cause) || !strings.Contains(got, test.fix) {
+				t.Errorf("%q with %q\n got %s\nwant line %d, %s, %s", test.text, ending, got, test.line, test.cause, test.fix)
 			}
 		}
 	}

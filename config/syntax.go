@@ -78,14 +78,14 @@ func stringLength(text string) int {
 	return len(text)
 }
 
-// explain rewrites an error of decode, to name the line and the mend.
+// explain rewrites an error of decode, to name the line and the fix.
 func (s source) explain(err error) error {
 	var syntax toml.ParseError
 	if _, err := toml.Decode(s.text, &struct{}{}); errors.As(err, &syntax) {
 		// The library's own line is off by one when the fault is a line's end.
 		line := s.lineAt(syntax.Position.Start)
 		cause := fmt.Sprintf("%.160s", strings.TrimSuffix(syntax.Message, "."))
-		return s.errorOn(line, fmt.Errorf("%s; %s", printable.Line(cause), suggest.TOMLMend(cause, s.text, line)))
+		return s.errorOn(line, fmt.Errorf("%s; %s", printable.Line(cause), suggest.TOMLFix(cause, s.text, line)))
 	}
 	return s.explainValue(err, func(text string) error {
 		_, _, err := decode(text)

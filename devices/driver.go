@@ -15,8 +15,8 @@ type Driver struct {
 	Nodes     []Node       `json:"nodes,omitempty"`
 	Libraries []Library    `json:"libraries,omitempty"`
 	Files     []DriverFile `json:"files,omitempty"`
-	// Staged is the folder that a refresh prepared from Libraries and Files,
-	// with one subfolder a capability. A provider leaves it empty.
+	// Staged is the directory that a refresh prepared from Libraries and Files,
+	// with one subdirectory a capability. A provider leaves it empty.
 	Staged string `json:"staged,omitempty"`
 }
 
@@ -40,7 +40,7 @@ type DriverFile struct {
 	Destination string `json:"destination"`
 	// Capabilities are those that bring the file; at least one.
 	Capabilities []string `json:"capabilities"`
-	// Live marks a daemon's socket or folder, which comes and goes. It is not
+	// Live marks a daemon's socket or directory, which comes and goes. It is not
 	// staged, and is mounted if it exists when a workload starts.
 	Live bool `json:"live,omitempty"`
 }

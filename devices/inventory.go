@@ -22,7 +22,7 @@ type Inventory struct {
 // Watch is a host path whose change outdates an inventory.
 type Watch struct {
 	Path string `json:"path"`
-	// Content compares a small file's bytes or a folder's names, as procfs and
+	// Content compares a small file's bytes or a directory's names, as procfs and
 	// sysfs need. Otherwise inode, size and change time are compared.
 	Content bool `json:"content,omitempty"`
 }

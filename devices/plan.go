@@ -17,7 +17,7 @@ type Plan struct {
 	Drivers []Driver `json:"-"`
 }
 
-// Mount is a host file or folder to bind into a workload, read-only.
+// Mount is a host file or directory to bind into a workload, read-only.
 type Mount struct {
 	Source      string `json:"source"`
 	Destination string `json:"destination"`

@@ -15,7 +15,7 @@ import (
 	"accelgate/internal/sys/safefs"
 )
 
-// errParentLocked marks a folder that is empty now, but that its user may not take out of its parent.
+// errParentLocked marks a directory that is empty now, but that its user may not take out of its parent.
 var errParentLocked = fmt.Errorf("emptied, but %w", fs.ErrPermission)
 
 // deleteFiles removes PATH, or PATH below each BASE, with the rights of the user.
@@ -35,7 +35,7 @@ func deleteFiles(n *job.Node, runAs account.User, _ string, args []string) error
 			return err
 		}
 	}
-	// A base is the user's folder inside one of the NodeManager's, so only the NodeManager can remove it.
+	// A base is the user's directory inside one of the NodeManager's, so only the NodeManager can remove it.
 	last := runAs.Identity
 	if args[0] == "" {
 		last = n.Manager

@@ -7,10 +7,10 @@ import (
 	"accelgate/executor/internal/reexec"
 )
 
-// localizerUmask is a NodeManager's usual one. The folders above the localizer's files keep other users out.
+// localizerUmask is a NodeManager's usual one. The directories above the localizer's files keep other users out.
 const localizerUmask = 0o022
 
-// initialize makes an application's folders, and becomes the localizer that fills them.
+// initialize makes an application's directories, and becomes the localizer that fills them.
 func initialize(n *job.Node, runAs account.User, user string, args []string) error {
 	if len(args) < 6 {
 		return exit.Arguments.Errorf("initialize takes APP CONTAINER TOKENS LOCAL_DIRS LOG_DIRS COMMAND...; got %d arguments", len(args))

@@ -16,10 +16,10 @@ import (
 	"accelgate/internal/sys/safefs"
 )
 
-// listFiles prints a folder's names, or a file's own path, with the rights of the user.
+// listFiles prints a directory's names, or a file's own path, with the rights of the user.
 func listFiles(_ *job.Node, runAs account.User, _ string, args []string) error {
 	if len(args) != 1 {
-		return exit.Arguments.Errorf("list takes one folder; got %d arguments", len(args))
+		return exit.Arguments.Errorf("list takes one directory; got %d arguments", len(args))
 	}
 	if err := runAs.Become(); err != nil {
 		return err

@@ -14,7 +14,7 @@ import (
 	"accelgate/internal/sys/safefs"
 )
 
-// mountCgroups mounts v1 controllers on empty folders, and gives the NodeManager its hierarchy in each.
+// mountCgroups mounts v1 controllers on empty directories, and gives the NodeManager its hierarchy in each.
 func mountCgroups(n *job.Node, args []string) error {
 	if err := job.Require(n.Policy.Features.MountCgroup, "feature.mount-cgroup.enabled"); err != nil {
 		return err
@@ -56,7 +56,7 @@ func mountControllers(manager account.Identity, controllers, unsafePath string, 
 	}
 	defer point.Close()
 	if names, err := point.Names(); err != nil || len(names) > 0 {
-		return exit.UnknownCommand.Wrap(errors.Join(errors.New("the folder is not empty; name an empty one, or turn cgroups.mount off"), err))
+		return exit.UnknownCommand.Wrap(errors.Join(errors.New("the directory is not empty; name an empty one, or turn cgroups.mount off"), err))
 	}
 	err = unix.Mount("none", point.Handle(), "cgroup", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, controllers)
 	if errors.Is(err, unix.EBUSY) {
@@ -80,7 +80,7 @@ func delegate(manager account.Identity, parent *safefs.Dir, name string, hierarc
 	// The name may lead elsewhere by now.
 	var disk unix.Statfs_t
 	if err := unix.Fstatfs(top.Fd(), &disk); err != nil || disk.Type != unix.CGROUP_SUPER_MAGIC {
-		return errors.Join(errors.New("the folder was replaced while it was being mounted"), err)
+		return errors.Join(errors.New("the directory was replaced while it was being mounted"), err)
 	}
 	if existing, err := top.Enter(hierarchy...); err == nil {
 		defer existing.Close()

@@ -36,7 +36,7 @@ func syncSysfs(n *job.Node, runAs account.User, user string, args []string) erro
 	}
 	var failures error
 	for _, local := range locals {
-		for _, dir := range sysfsFolders(local + "/usercache/" + user + "/appcache/" + app) {
+		for _, dir := range sysfsDirectories(local + "/usercache/" + user + "/appcache/" + app) {
 			failures = errors.Join(failures, dir.Put("app.json", 0o750, bytes.NewReader(description)))
 			dir.Close()
 		}
@@ -70,8 +70,8 @@ func newestDescription(n *job.Node, app string, locals []string) ([]byte, error)
 	return n.ReadFile(newest, maxSysfsBytes)
 }
 
-// sysfsFolders finds those of the containers, and the one that a service localizes as sysfs.tar.
-func sysfsFolders(appDir string) (found []*safefs.Dir) {
+// sysfsDirectories finds those of the containers, and the one that a service localizes as sysfs.tar.
+func sysfsDirectories(appDir string) (found []*safefs.Dir) {
 	belowEachEntry := func(path string, names ...string) {
 		parent, err := safefs.OpenDir(path)
 		if err != nil {

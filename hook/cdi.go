@@ -48,7 +48,7 @@ func byCDI(c call, s state) error {
 	if own, err := live.ownCgroup(); err == nil && proc.HostRoot() { // otherwise the process alone keeps the lease
 		holder.Cgroup = own.top
 	}
-	plan, err := live.Plan(cfg, ocispec.Ask{Request: request}, holder, true)
+	plan, err := live.Plan(cfg, ocispec.ContainerRequest{Request: request}, holder, true)
 	if err != nil {
 		return err
 	}
@@ -73,15 +73,15 @@ func cdiRequests(spec *ocispec.Spec) (requests []string) {
 
 // checkCurrent refuses a spec that has come to give other nodes than those of the devices leased.
 func checkCurrent(spec *ocispec.Spec, plan devices.Plan) error {
-	const mend = "the CDI spec is stale; run accelgate cdi generate"
+	const fix = "the CDI spec is stale; run accelgate cdi generate"
 	lacking, err := spec.EditsFor(plan)
 	if err != nil {
-		return fmt.Errorf("%s (%w)", mend, err)
+		return fmt.Errorf("%s (%w)", fix, err)
 	}
 	for _, missing := range lacking.Nodes {
 		_, bound := spec.MountAt(missing.Path)
 		if !bound && slices.ContainsFunc(plan.Nodes, func(n devices.Node) bool { return n.Path == missing.Path && !n.Optional }) {
-			return fmt.Errorf("the container was not given %q: %s", missing.Path, mend)
+			return fmt.Errorf("the container was not given %q: %s", missing.Path, fix)
 		}
 	}
 	return nil

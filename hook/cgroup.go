@@ -48,7 +48,7 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// findNamed holds a process's cgroup folder to the spec's cgroupsPath: a path,
+// findNamed holds a process's cgroup directory to the spec's cgroupsPath: a path,
 // systemd's slice:prefix:name, or nothing, for which runtimes use the id.
 func findNamed(dir, cgroupsPath, id string) (own ownCgroup, named bool) {
 	var units []string

@@ -21,7 +21,7 @@ func prestart(c call, s state) error {
 	}
 	container := admit.Container{ID: s.ID, Bundle: s.Bundle, Spec: spec}
 	cfg, err := config.LoadForStart(c.configPath)
-	if err != nil && !spec.MayAsk() {
+	if err != nil && !spec.MayRequest() {
 		return nil
 	} else if err != nil {
 		return err
@@ -53,7 +53,7 @@ func sweep(cfg *config.Config, s state) {
 	}
 }
 
-func (c liveContainer) grant(cfg *config.Config, ask ocispec.Ask) error {
+func (c liveContainer) grant(cfg *config.Config, ask ocispec.ContainerRequest) error {
 	own, err := c.ownCgroup()
 	if err != nil {
 		return err

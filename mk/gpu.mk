@@ -2,7 +2,7 @@ GPU_TESTS ?= dist/gpu-tests
 
 .PHONY: test-gpu
 
-# Copy the folder to a machine with an NVIDIA GPU; it needs no Go, compiler or network there.
+# Copy the directory to a machine with an NVIDIA GPU; it needs no Go, compiler or network there.
 test-gpu: need-go
 	$(MAKE) build BIN='$(GPU_TESTS)'
 	$(CC) -O2 -Wall -Werror -o '$(GPU_TESTS)/cudacall' test/gpu/testdata/cudacall.c -ldl

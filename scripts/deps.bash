@@ -48,12 +48,12 @@ unpack_packages() {
 
 # go_program NAME PACKAGE@VERSION [BUILD FLAG...] builds a pinned program as $cache/bin/NAME.
 go_program() {
-	local name=$1 package=$2 folder
+	local name=$1 package=$2 directory
 	shift 2
-	folder=$cache/$name-${package##*@}
-	if ! compgen -G "$folder/*" >/dev/null; then
+	directory=$cache/$name-${package##*@}
+	if ! compgen -G "$directory/*" >/dev/null; then
 		echo "building $package"
-		GOBIN=$folder "$GO" install "$@" "$package"
+		GOBIN=$directory "$GO" install "$@" "$package"
 	fi
-	[ "$cache/bin/$name" -ef "$folder"/* ] || ln -sfn "$folder"/* "$cache/bin/$name"
+	[ "$cache/bin/$name" -ef "$directory"/* ] || ln -sfn "$directory"/* "$cache/bin/$name"
 }

@@ -23,7 +23,7 @@ type FPGAOptions struct {
 	AOCL bool
 	// AOCLIfPresent has aocl asked if it is installed and there is a card for it.
 	AOCLIfPresent bool
-	// AOCLPath is the program or its folder; it is looked for if empty.
+	// AOCLPath is the program or its directory; it is looked for if empty.
 	AOCLPath string
 }
 
@@ -58,7 +58,7 @@ func DiscoverFPGAs(ctx context.Context, options FPGAOptions) devices.Inventory {
 }
 
 func diagnose(ctx context.Context, program string) ([]board, error) {
-	// aocl is a script in the bin folder of the SDK, which it finds by these.
+	// aocl is a script in the bin directory of the SDK, which it finds by these.
 	sdk, _ := filepath.EvalSymlinks(program)
 	sdk = filepath.Dir(filepath.Dir(sdk))
 	output, err := vendortool.Text(ctx, "discovery.aocl", program, []string{"INTELFPGAOCLSDKROOT=" + sdk, "ALTERAOCLSDKROOT=" + sdk}, "diagnose")

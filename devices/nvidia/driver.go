@@ -74,12 +74,12 @@ func (in installation) files() []devices.DriverFile {
 			}
 		}
 	}
-	// The first folder to have a file gives it; inside, it is in the last.
-	data := func(folders []string, pattern string, capabilities ...string) {
-		for _, folder := range folders {
-			for _, file := range in.root.Glob(folder + "/" + pattern) {
+	// The first directory to have a file gives it; inside, it is in the last.
+	data := func(directories []string, pattern string, capabilities ...string) {
+		for _, directory := range directories {
+			for _, file := range in.root.Glob(directory + "/" + pattern) {
 				if source, found := in.root.Resolve(file); found {
-					add(source, folders[len(folders)-1]+strings.TrimPrefix(file, folder), capabilities...)
+					add(source, directories[len(directories)-1]+strings.TrimPrefix(file, directory), capabilities...)
 				}
 			}
 		}
@@ -113,15 +113,15 @@ func (in installation) sockets(kernel sysfs.Root) []devices.DriverFile {
 	return sockets
 }
 
-// watch names the folders in which libraries come and go.
+// watch names the directories in which libraries come and go.
 func (in installation) watch() []devices.Watch {
 	var watched []devices.Watch
 	for _, library := range in.libraries {
 		watched = append(watched, devices.Watch{Path: path.Dir(library.Source)})
 	}
 	if !in.complete && in.version != "" {
-		for _, folder := range append(in.root.Glob("/usr/lib/*-linux-gnu"), "/usr/lib", "/usr/lib64") {
-			watched = append(watched, in.root.Watch(folder))
+		for _, directory := range append(in.root.Glob("/usr/lib/*-linux-gnu"), "/usr/lib", "/usr/lib64") {
+			watched = append(watched, in.root.Watch(directory))
 		}
 	}
 	return watched

@@ -65,11 +65,11 @@ func TestFilesOfTheLoadedVersion(t *testing.T) {
 }
 
 func TestWhereverADistributionPutsThem(t *testing.T) {
-	for _, folder := range []string{"/usr/lib64", "/usr/lib", machine.LibraryDir + "/nvidia/current", "/usr/local/nvidia/lib64", "/opt/listed"} {
+	for _, directory := range []string{"/usr/lib64", "/usr/lib", machine.LibraryDir + "/nvidia/current", "/usr/local/nvidia/lib64", "/opt/listed"} {
 		m := machine.New(t)
 		m.Write("/etc/ld.so.conf.d/nvidia.conf", "# ours\n /opt/listed/ # too\r\n")
-		m.CompileLibrary(folder+"/libcuda.so."+version, "libcuda.so.1", "")
-		expectLines(t, describe(t, m), folder+"/libcuda.so.$V [libcuda.so.1 libcuda.so] [compute]")
+		m.CompileLibrary(directory+"/libcuda.so."+version, "libcuda.so.1", "")
+		expectLines(t, describe(t, m), directory+"/libcuda.so.$V [libcuda.so.1 libcuda.so] [compute]")
 	}
 }
 

@@ -50,22 +50,22 @@ func extraNames(name string) []string {
 	return nil
 }
 
-// libraryFolders are where distributions, NVIDIA's installer and cloud images put the driver.
-func libraryFolders(root sysfs.Root) []string {
-	var folders []string
+// libraryDirectories are where distributions, NVIDIA's installer and cloud images put the driver.
+func libraryDirectories(root sysfs.Root) []string {
+	var directories []string
 	for _, base := range []string{"/usr/lib64", "/usr/lib/*-linux-gnu", "/usr/lib", "/usr/lib32", "/lib64", "/lib/*-linux-gnu", "/lib", "/usr/local/nvidia/lib*"} {
 		for _, below := range []string{"", "/vdpau", "/nvidia*", "/nvidia*/*"} {
-			folders = append(folders, root.Glob(base+below)...)
+			directories = append(directories, root.Glob(base+below)...)
 		}
 	}
 	for _, file := range append(root.Glob("/etc/ld.so.conf.d/*.conf"), "/etc/ld.so.conf") {
 		for line := range strings.Lines(root.Text(file)) {
-			if folder, _, _ := strings.Cut(line, "#"); strings.HasPrefix(strings.TrimSpace(folder), "/") {
-				folders = append(folders, path.Clean(strings.TrimSpace(folder)))
+			if directory, _, _ := strings.Cut(line, "#"); strings.HasPrefix(strings.TrimSpace(directory), "/") {
+				directories = append(directories, path.Clean(strings.TrimSpace(directory)))
 			}
 		}
 	}
-	return folders
+	return directories
 }
 
 // findLibraries picks the libraries of the installation's version, and notes other versions.
@@ -75,8 +75,8 @@ func (in *installation) findLibraries() {
 		compat bool
 	}
 	found := map[key]devices.Library{}
-	for _, folder := range libraryFolders(in.root) {
-		for _, file := range in.root.Glob(folder + "/lib*.so.*") {
+	for _, directory := range libraryDirectories(in.root) {
+		for _, file := range in.root.Glob(directory + "/lib*.so.*") {
 			name, version, _ := strings.Cut(path.Base(file), ".so.")
 			if libraryCapabilities(name) == nil {
 				continue

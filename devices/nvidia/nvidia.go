@@ -24,7 +24,7 @@ type Options struct {
 	SMI bool
 	// SMIFallback has nvidia-smi asked where NVML gives no answer.
 	SMIFallback bool
-	// SMIPath is the program or its folder; it is looked for if empty.
+	// SMIPath is the program or its directory; it is looked for if empty.
 	SMIPath string
 }
 

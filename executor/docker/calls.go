@@ -55,7 +55,7 @@ func perform(n *job.Node, c command) error {
 }
 
 func pull(n *job.Node, docker client, c command, args []string) error {
-	home, err := stateFolder(n)
+	home, err := stateDirectory(n)
 	if err != nil {
 		return err
 	}

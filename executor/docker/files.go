@@ -43,7 +43,7 @@ type credentials struct {
 	} `json:"auths"`
 }
 
-// configOption copies the job's registry credentials, if it has any, into a folder of root's.
+// configOption copies the job's registry credentials, if it has any, into a directory of root's.
 func configOption(n *job.Node, c command, dir string) ([]string, error) {
 	if c["docker-config"] == "" {
 		return nil, nil
@@ -51,7 +51,7 @@ func configOption(n *job.Node, c command, dir string) ([]string, error) {
 	file := filepath.Join(c["docker-config"], "config.json")
 	text, err := n.ReadFile(file, maxFileBytes)
 	if errors.Is(err, fs.ErrNotExist) {
-		text = []byte("{}") // the folder is named for every job with tokens, and written only for Docker's
+		text = []byte("{}") // the directory is named for every job with tokens, and written only for Docker's
 	} else if err != nil {
 		return nil, err
 	}

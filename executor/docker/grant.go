@@ -94,7 +94,7 @@ func (l *launch) plan(config []string) (devices.Plan, error) {
 	if err != nil {
 		return plan, err
 	}
-	// Fit has mounted its copies of the loader's files, but made the missing ones in what it takes for the image.
+	// ConfigureLoader has mounted its copies of the loader's files, but made the missing ones in what it takes for the image.
 	made, err := os.ReadDir(filepath.Join(image.Root, "etc"))
 	if errors.Is(err, os.ErrNotExist) {
 		return plan, nil

@@ -15,13 +15,13 @@ import (
 	"accelgate/internal/plan/ldcache"
 )
 
-// maxListed bounds the names taken from one folder of an image.
+// maxListed bounds the names taken from one directory of an image.
 const maxListed = 256
 
 // sampleName names a container that is never started, and is only read from.
 func sampleName(container string) string { return container + "-sample" }
 
-// sampleImage returns the image's variables, and copies to root what driverfiles.Fit looks at.
+// sampleImage returns the image's variables, and copies to root what driverfiles.ConfigureLoader looks at.
 // Docker shows an image's files only through a container, and fixes a container's mounts when it makes it.
 func (l *launch) sampleImage(config []string, root string) (variables []string, err error) {
 	sample := sampleName(l.container)
@@ -47,7 +47,7 @@ func (l *launch) sampleImage(config []string, root string) (variables []string, 
 	return variables, nil
 }
 
-// copyOut copies a file, or the names in a folder. It unpacks the archive itself,
+// copyOut copies a file, or the names in a directory. It unpacks the archive itself,
 // so that no link, device or mode of the image's reaches the host.
 func (c client) copyOut(container, path, to string) error {
 	command := c.command("cp", "--follow-link", container+":"+path, "-")
@@ -84,7 +84,7 @@ func unpackOutline(archive *tar.Reader, to string) error {
 	return nil
 }
 
-func unpackNames(archive *tar.Reader, folder, to string) error {
+func unpackNames(archive *tar.Reader, directory, to string) error {
 	if err := os.MkdirAll(to, 0o755); err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func unpackNames(archive *tar.Reader, folder, to string) error {
 		} else if err != nil {
 			return err
 		}
-		if name := strings.TrimPrefix(entry.Name, folder); filepath.IsLocal(name) && name != "." && !strings.Contains(name, "/") {
+		if name := strings.TrimPrefix(entry.Name, directory); filepath.IsLocal(name) && name != "." && !strings.Contains(name, "/") {
 			if err := os.WriteFile(filepath.Join(to, name), nil, 0o644); err != nil {
 				return err
 			}

@@ -29,7 +29,7 @@ type launch struct {
 
 // Launch creates and starts the job's container, or starts it again, and returns its exit code.
 func Launch(n *job.Node, j *job.Job, commandFile string) (int, error) {
-	home, err := stateFolder(n)
+	home, err := stateDirectory(n)
 	if err != nil {
 		return 0, err
 	}

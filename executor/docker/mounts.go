@@ -51,7 +51,7 @@ func (m mount) covers(target string) bool {
 }
 
 // option is docker's argument for the mount. A path goes by --mount,
-// since --volume would make an empty folder of a source that dockerd cannot see.
+// since --volume would make an empty directory of a source that dockerd cannot see.
 func (m mount) option() string {
 	if m.isVolume() {
 		if m.writable {

@@ -27,7 +27,7 @@ func checkForm(what, value, form string) error {
 	return nil
 }
 
-// fromRegistry reports whether an entry names the image's registry, or a folder of it.
+// fromRegistry reports whether an entry names the image's registry, or a directory of it.
 // The entry "library" also stands for the images that name no registry.
 func fromRegistry(image string, entries []string) bool {
 	return slices.ContainsFunc(entries, func(entry string) bool {

@@ -22,9 +22,9 @@ type record struct {
 	Made []string
 }
 
-func stateFolder(n *job.Node) (string, error) {
+func stateDirectory(n *job.Node) (string, error) {
 	dir := filepath.Join(n.Config.StateDir, "docker")
-	return dir, binds.MakeRootsFolder(dir)
+	return dir, binds.MakeRootsDirectory(dir)
 }
 
 func recordPath(home, container string) string { return filepath.Join(home, container+".json") }
@@ -54,7 +54,7 @@ func loadRecord(path string) (record, error) {
 
 // forget removes the record, and the stage that a killed executor may have left.
 func forget(n *job.Node, container string) error {
-	home, err := stateFolder(n)
+	home, err := stateDirectory(n)
 	if err != nil {
 		return err
 	}

@@ -43,7 +43,7 @@ func (l *launch) start() (wait func() (int, error), err error) {
 	}, nil
 }
 
-// startAttached collects an entry point's output, which no launch script sends to the log folder.
+// startAttached collects an entry point's output, which no launch script sends to the log directory.
 func (l *launch) startAttached() (now state, logged func() error, err error) {
 	before, err := l.docker.state(l.container)
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 // loopAttempts bounds the retries when others keep taking the free loop device.
 const loopAttempts = 100
 
-// mountLayer mounts an open layer under the store's folder of layers, unless it is
+// mountLayer mounts an open layer under the store's directory of layers, unless it is
 // there already, and returns its name. The caller holds the store's lock.
 func (s store) mountLayer(image *os.File) (string, error) {
 	var file unix.Stat_t
@@ -26,27 +26,27 @@ func (s store) mountLayer(image *os.File) (string, error) {
 	written := fnv.New32a()
 	_, _ = fmt.Fprint(written, file.Size, file.Mtim)
 	name := fmt.Sprintf("%x-%x-%x", file.Dev, file.Ino, written.Sum32())
-	folder := filepath.Join(s.layers(), name)
-	if err := os.Mkdir(folder, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+	directory := filepath.Join(s.layers(), name)
+	if err := os.Mkdir(directory, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", err
 	}
 	var mounted unix.Statfs_t
-	if unix.Statfs(folder, &mounted) != nil || mounted.Type != unix.SQUASHFS_MAGIC {
-		if err := mountSquashfs(image, folder); err != nil {
-			return "", errors.Join(fmt.Errorf("layer %s: %w", image.Name(), err), os.Remove(folder))
+	if unix.Statfs(directory, &mounted) != nil || mounted.Type != unix.SQUASHFS_MAGIC {
+		if err := mountSquashfs(image, directory); err != nil {
+			return "", errors.Join(fmt.Errorf("layer %s: %w", image.Name(), err), os.Remove(directory))
 		}
 	}
 	// A mounted layer is read-only, so a file beside it keeps the time of its last use.
-	return name, os.WriteFile(folder+usedSuffix, []byte(time.Now().String()), 0o600)
+	return name, os.WriteFile(directory+usedSuffix, []byte(time.Now().String()), 0o600)
 }
 
-func mountSquashfs(image *os.File, folder string) error {
+func mountSquashfs(image *os.File, directory string) error {
 	loop, err := attachLoop(image)
 	if err != nil {
 		return err
 	}
 	defer loop.Close()
-	if err := unix.Mount(loop.Name(), folder, "squashfs", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, ""); err != nil {
+	if err := unix.Mount(loop.Name(), directory, "squashfs", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, ""); err != nil {
 		return fmt.Errorf("mounting it: %w; it has to be a squashfs that this kernel can read", err)
 	}
 	return nil

@@ -19,8 +19,8 @@ import (
 
 const (
 	usedSuffix = ".used"
-	// lockPatience is long, since a holder may be waiting for runc.
-	lockPatience = 5 * runcDeadline
+	// lockTimeout is long, since a holder may be waiting for runc.
+	lockTimeout = 5 * runcDeadline
 )
 
 // store is runc.run-root: the mounted layers, which containers share, a bundle for each container, and runc's own state.
@@ -39,7 +39,7 @@ func openStore(policy config.ExecutorRunc) (store, error) {
 	}
 	s := store{root: filepath.Clean(policy.RunRoot), binary: policy.Binary}
 	for _, dir := range []string{s.root, s.layers(), s.bundles()} {
-		if err := binds.MakeRootsFolder(dir); err != nil {
+		if err := binds.MakeRootsDirectory(dir); err != nil {
 			return store{}, fmt.Errorf("runc.run-root (TOML: executor.runc.run_root): %w", err)
 		}
 	}
@@ -48,7 +48,7 @@ func openStore(policy config.ExecutorRunc) (store, error) {
 
 // locked runs change while no other executor mounts or unmounts anything in the store.
 func (s store) locked(change func() error) error {
-	lock, err := safefs.LockPath(filepath.Join(s.root, "lock"), lockPatience)
+	lock, err := safefs.LockPath(filepath.Join(s.root, "lock"), lockTimeout)
 	if err != nil {
 		return err
 	}
@@ -100,8 +100,8 @@ func (s store) unmountLayers(inUse []string, keep int) error {
 		if mounted <= keep || slices.Contains(inUse, name) {
 			continue
 		}
-		folder := filepath.Join(s.layers(), name)
-		if err := errors.Join(removeMount(folder), os.RemoveAll(folder+usedSuffix)); err != nil {
+		directory := filepath.Join(s.layers(), name)
+		if err := errors.Join(removeMount(directory), os.RemoveAll(directory+usedSuffix)); err != nil {
 			return err
 		}
 		mounted--
@@ -110,13 +110,13 @@ func (s store) unmountLayers(inUse []string, keep int) error {
 }
 
 // removeMount unmounts and removes a mount point, either of which may be gone already.
-func removeMount(folder string) error {
-	err := unix.Unmount(folder, unix.MNT_DETACH)
+func removeMount(directory string) error {
+	err := unix.Unmount(directory, unix.MNT_DETACH)
 	if err == nil || errors.Is(err, unix.EINVAL) {
-		err = unix.Rmdir(folder)
+		err = unix.Rmdir(directory)
 	}
 	if err != nil && !errors.Is(err, unix.ENOENT) {
-		return &fs.PathError{Op: "unmount", Path: folder, Err: err}
+		return &fs.PathError{Op: "unmount", Path: directory, Err: err}
 	}
 	return nil
 }

@@ -29,7 +29,7 @@ func create(c call, cfg *config.Config, configErr error) error {
 	if err != nil {
 		return err
 	}
-	if configErr != nil && bundle.MayAsk() {
+	if configErr != nil && bundle.MayRequest() {
 		return configErr
 	}
 	container := admit.Container{ID: c.id(), Bundle: dir, Spec: bundle.Spec}
@@ -57,7 +57,7 @@ func create(c call, cfg *config.Config, configErr error) error {
 	return bundle.Save(edits)
 }
 
-// futureCgroup is empty where only the runtime knows the folder.
+// futureCgroup is empty where only the runtime knows the directory.
 func (c call) futureCgroup(spec *ocispec.Spec) string {
 	path := filepath.Clean(spec.Linux.CgroupsPath)
 	if group, known := cgroup.At(path); known && filepath.IsAbs(path) && path != "/" && !c.managedCgroup {

@@ -12,7 +12,7 @@ import (
 
 const maxSalvageBytes = 1 << 20
 
-// salvage reads only runtime.path from a file that config.Load refused: a slip
+// salvage reads only runtime.path from a file that config.Load refused: a typo
 // in another key must not keep running containers from being stopped. ok is
 // false if the file might name a runtime that cannot be made out.
 func salvage(path string) (cfg *config.Config, ok bool) {

@@ -7,15 +7,15 @@ import (
 )
 
 func TestSalvageNeverGuessesTheRuntime(t *testing.T) {
-	const slip, refused = "[[device]]\nname = acl0\n", "refused"
+	const typo, refused = "[[device]]\nname = acl0\n", "refused"
 	for text, want := range map[string]string{
-		slip:                                  "",
-		"[runtime]\n#path = '/crun'\n" + slip: "",
-		slip + "[runtime]\npath = '/crun'\n":  "/crun",
-		"runtime.path = '/crun'\n" + slip:     "/crun",
+		typo:                                  "",
+		"[runtime]\n#path = '/crun'\n" + typo: "",
+		typo + "[runtime]\npath = '/crun'\n":  "/crun",
+		"runtime.path = '/crun'\n" + typo:     "/crun",
 		"[runtime]\npath = /crun\n":           refused,
 		"[runtime\npath = '/crun'\n":          refused,
-		"[runtime]\npaht = '/crun'\n" + slip:  refused,
+		"[runtime]\npaht = '/crun'\n" + typo:  refused,
 	} {
 		path, got := t.TempDir()+"/config.toml", refused
 		testrig.WriteFile(t, path, text, 0o644)

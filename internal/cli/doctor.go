@@ -16,9 +16,9 @@ import (
 func doctorCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "doctor",
-		Usage: "say why the devices are not being used, and how to mend it",
-		Description: `Checks the host, its container engines and, if given its folder, Hadoop's
-configuration. A copy of that folder can be checked anywhere, without root.
+		Usage: "say why the devices are not being used, and how to fix it",
+		Description: `Checks the host, its container engines and, if given its directory, Hadoop's
+configuration. A copy of that directory can be checked anywhere, without root.
 No setting is changed. The exit code is 1 if any finding is an error.
 
 Examples:
@@ -63,7 +63,7 @@ func hadoopToCheck(c *cli.Context) (hadoop doctor.Hadoop, err error) {
 	case dir != "":
 		hadoop.Dir, err = filepath.Abs(dir)
 	case len(hadoop.Job) > 0:
-		err = usageError(c, "-D needs Hadoop's folder too: give --hadoop-conf, or set HADOOP_CONF_DIR")
+		err = usageError(c, "-D needs Hadoop's directory too: give --hadoop-conf, or set HADOOP_CONF_DIR")
 	}
 	return hadoop, err
 }

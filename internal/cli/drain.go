@@ -47,7 +47,7 @@ func drainDevices(c *cli.Context) error {
 		}
 		chosen = append(chosen, named...)
 	}
-	if err := lease.TakeOut(cfg, chosen, operatorName(), c.String("reason")); err != nil {
+	if err := lease.DrainDevices(cfg, chosen, operatorName(), c.String("reason")); err != nil {
 		return err
 	}
 	// Draining is a way round a damaged ledger, so it must not need one.

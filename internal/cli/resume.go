@@ -49,7 +49,7 @@ func resumeDevices(c *cli.Context) error {
 		}
 		chosen = append(chosen, named...)
 	}
-	left, err := lease.PutBack(cfg, chosen, operatorName())
+	left, err := lease.ResumeDevices(cfg, chosen, operatorName())
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ func runCommand() *cli.Command {
 		Usage:     "run a host command with only the devices that it asks for",
 		ArgsUsage: "--devices REQUEST -- COMMAND [ARGUMENT...]",
 		Description: `The command has the host's files, its own /dev, and only those devices. Its
-terminal, pipes, signals, folder and environment are yours. Under sudo it
+terminal, pipes, signals, directory and environment are yours. Under sudo it
 runs as you. When it ends, whatever it left running is killed.
 
 The exit code is the command's, or 128 plus the signal that ended it.

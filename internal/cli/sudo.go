@@ -41,7 +41,7 @@ func loadCallersConfig(c *cli.Context, caller *sandbox.Caller) (*config.Config, 
 	}
 	// The reason could quote the file, or tell that it exists.
 	if err != nil && !caller.CanRead(path) {
-		return nil, fmt.Errorf("%q cannot be used under sudo; name a valid config that, with every folder above it, "+
+		return nil, fmt.Errorf("%q cannot be used under sudo; name a valid config that, with every directory above it, "+
 			"is owned by root and writable by no one else", path)
 	}
 	return cfg, err

@@ -45,7 +45,7 @@ func TestWhatIsOutOfServiceIsPassedOverOrRefused(t *testing.T) {
 	h.inv.Problems = []string{"the script\x1b[2J timed out"}
 	h.inv.Devices[0].Problem = "it fell off the bus"
 	testrig.Check(t, os.Remove(h.dir+"/GPU-1"))
-	testrig.Check(t, lease.TakeOut(h.cfg, h.inv.Devices[2:3], "root", "too hot"))
+	testrig.Check(t, lease.DrainDevices(h.cfg, h.inv.Devices[2:3], "root", "too hot"))
 	h.cfg.Policy.Allowed = "gpu=0-2,4,9"
 	for request, phrases := range map[string][]string{
 		"gpu=0":     {"gpu=0 is unusable: it fell off the bus", `the script\x1b[2J timed out`},
@@ -89,9 +89,9 @@ func TestPolicyAndDrainsKnowSlices(t *testing.T) {
 	h.gets("a", "gpu=all", "gpu=0:1")
 	h.cfg.Policy.Allowed = "gpu=0"
 	h.gets("a", "gpu=all", "gpu=0,gpu=0:0,gpu=0:1")
-	testrig.Check(t, lease.TakeOut(h.cfg, h.inv.Devices[1:2], "", ""))
+	testrig.Check(t, lease.DrainDevices(h.cfg, h.inv.Devices[1:2], "", ""))
 	h.gets("a", "gpu=all", "gpu=0:1")
-	testrig.Check(t, lease.TakeOut(h.cfg, h.inv.Devices[:1], "", ""))
+	testrig.Check(t, lease.DrainDevices(h.cfg, h.inv.Devices[:1], "", ""))
 	h.refuses("gpu=0:1", "accelgate resume gpu=0")
 }
 

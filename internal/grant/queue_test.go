@@ -103,6 +103,6 @@ func TestWhatCanNeverFitDoesNotWait(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	both := h.queues("c", "gpu:2", "0 of 2 free")
-	testrig.Check(t, lease.TakeOut(h.cfg, h.inv.Devices[:1], "", ""))
+	testrig.Check(t, lease.DrainDevices(h.cfg, h.inv.Devices[:1], "", ""))
 	both.gets("refused: gpu:2: only 1 can be had")
 }

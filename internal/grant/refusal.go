@@ -26,7 +26,7 @@ func (unavailableError) Unwrap() error   { return ErrUnavailable }
 // busyError is a refusal that others' leases or places in the queue cause.
 type busyError struct {
 	reason  string
-	full    error // the reason with its mend
+	full    error // the reason with its fix
 	passing bool  // those in the way are stopping
 	ahead   int
 }

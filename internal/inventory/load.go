@@ -31,7 +31,7 @@ func Load(cfg *config.Config) (devices.Inventory, error) {
 	return loadSince(cfg, time.Unix(0, 0))
 }
 
-// Reload is Load for a caller that missed a device, which may have been mended since.
+// Reload is Load for a caller that missed a device, which may have been fixed since.
 func Reload(cfg *config.Config) (devices.Inventory, error) {
 	return loadSince(cfg, time.Now().Add(-reloadInterval))
 }

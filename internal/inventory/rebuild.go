@@ -53,7 +53,7 @@ func Rebuild(ctx context.Context, cfg *config.Config, since time.Time,
 
 func lockCache(cfg *config.Config) (*os.File, error) {
 	if err := safefs.MkdirAll(cfg.StateDir); err != nil {
-		return nil, fmt.Errorf("%w; name a writable folder", err)
+		return nil, fmt.Errorf("%w; name a writable directory", err)
 	}
 	return safefs.LockPath(filepath.Join(cfg.StateDir, "inventory.lock"), deadline(cfg))
 }

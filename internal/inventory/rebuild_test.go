@@ -36,11 +36,11 @@ func TestWhatMakesTheCacheStale(t *testing.T) {
 		return func(t *testing.T, dir string) { testrig.WriteFile(t, filepath.Join(dir, name), text, 0o644) }
 	}
 	for name, change := range map[string]func(t *testing.T, dir string){
-		"a reboot":           write("proc/sys/kernel/random/boot_id", "another"),
-		"a file's content":   write("version", "560"),
-		"a name in a folder": write("mig/gi1", ""),
-		"a file that comes":  write("tool", ""),
-		"a cut cache":        write("state/"+cacheName, `{"built":`),
+		"a reboot":              write("proc/sys/kernel/random/boot_id", "another"),
+		"a file's content":      write("version", "560"),
+		"a name in a directory": write("mig/gi1", ""),
+		"a file that comes":     write("tool", ""),
+		"a cut cache":           write("state/"+cacheName, `{"built":`),
 		"one wrong letter": func(t *testing.T, dir string) {
 			path := filepath.Join(dir, "state", cacheName)
 			testrig.WriteFile(t, path, strings.Replace(testrig.ReadFile(t, path), "/dev/nvidia0", "/dev/nvidia1", 1), 0o644)

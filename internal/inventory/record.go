@@ -42,7 +42,7 @@ func encode(cfg *config.Config, inv devices.Inventory) ([]byte, error) {
 	return json.Marshal(record{Built: time.Now().UnixNano(), Fingerprint: fingerprint(cfg, inv.Watch, raw), Inventory: raw})
 }
 
-// readFresh returns the cache in the folder, if it was built since then and still holds.
+// readFresh returns the cache in the directory, if it was built since then and still holds.
 func readFresh(cfg *config.Config, dir string, since time.Time) (inv devices.Inventory, fresh bool) {
 	file, err := os.Open(filepath.Join(dir, cacheName))
 	if err != nil {
@@ -87,10 +87,10 @@ func fingerprint(cfg *config.Config, watched []devices.Watch, inventory []byte) 
 	return hash.Sum64()
 }
 
-// stampContent writes a file's bytes, a folder's names, or why there are none.
+// stampContent writes a file's bytes, a directory's names, or why there are none.
 func stampContent(hash io.Writer, path string) {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if os.IsNotExist(err) { // as empty: NVIDIA's folder of MIG slices comes and goes with an idle card
+	if os.IsNotExist(err) { // as empty: NVIDIA's directory of MIG slices comes and goes with an idle card
 		fmt.Fprintf(hash, "%q %q %v\n", "", []string{}, nil)
 		return
 	} else if err != nil {

@@ -12,7 +12,7 @@ import (
 	"accelgate/internal/sys/proc"
 )
 
-// forCaller moves the folders that a rootless caller cannot write into that
+// forCaller moves the directories that a rootless caller cannot write into that
 // user's own, so that one config serves rootful and rootless engines.
 func forCaller(cfg *config.Config) *config.Config {
 	if proc.HostRoot() {
@@ -38,7 +38,7 @@ func callerEnv() (env []string) {
 	return env
 }
 
-// writable is true too for a folder that could be made.
+// writable is true too for a directory that could be made.
 func writable(dir string) bool {
 	err := unix.Access(dir, unix.W_OK)
 	return err == nil || errors.Is(err, unix.ENOENT) && writable(filepath.Dir(dir))

@@ -64,7 +64,7 @@ func addExtraNodes(plan *devices.Plan, entry devices.Node, inv devices.Inventory
 		if root != "" {
 			node.HostPath = path
 		}
-		// A pattern also matches folders, such as by-path.
+		// A pattern also matches directories, such as by-path.
 		if node, err := node.Examine(); err == nil {
 			if _, owned := owners[node.Rule()]; !owned {
 				nodes = append(nodes, node)

@@ -14,7 +14,7 @@ import (
 type Chooser func(devices.Inventory) ([]devices.Device, error)
 
 // Prepare runs the pipeline from the cached inventory to a plan. If something is
-// missing it discovers again and tries once more: the host may have been mended.
+// missing it discovers again and tries once more: the host may have been fixed.
 func Prepare(cfg *config.Config, needs Needs, choose Chooser) (plan devices.Plan, err error) {
 	for _, load := range []func(*config.Config) (devices.Inventory, error){inventory.Load, inventory.Reload} {
 		var inv devices.Inventory

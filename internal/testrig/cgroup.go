@@ -111,14 +111,14 @@ func RemoveCgroup(t testing.TB, path string) {
 	Eventually(t, "the cgroup "+path+" to empty", func() bool { return removeCgroup(path) })
 }
 
-// CgroupDirs lists the folders of a cgroup and of all below it, in every hierarchy, parents first.
+// CgroupDirs lists the directories of a cgroup and of all below it, in every hierarchy, parents first.
 func CgroupDirs(path string) []string {
 	tops := []string{cgroupRoot + path}
 	if CurrentMode() != V2 {
 		tops, _ = filepath.Glob(cgroupRoot + "/*" + path) // the pattern is well formed
 	}
 	var dirs []string
-	// A plain folder's cgroup.procs would name pids that are other processes' by now.
+	// A plain directory's cgroup.procs would name pids that are other processes' by now.
 	for _, top := range slices.DeleteFunc(tops, func(top string) bool { return !isCgroup(top) }) {
 		_ = filepath.WalkDir(top, func(dir string, entry fs.DirEntry, err error) error { // cgroups vanish at any time
 			if err == nil && entry.IsDir() {

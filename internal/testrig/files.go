@@ -30,7 +30,7 @@ func Check(t testing.TB, err error) {
 	}
 }
 
-// Dir makes a folder that, unlike t.TempDir, everyone can enter and the product trusts:
+// Dir makes a directory that, unlike t.TempDir, everyone can enter and the product trusts:
 // it and all above it are root's alone. Device nodes and setuid programs work in it.
 func Dir(t testing.TB) string {
 	t.Helper()
@@ -61,7 +61,7 @@ func removeTree(t testing.TB, dir string) {
 	Check(t, os.RemoveAll(dir))
 }
 
-// WriteFile writes a file, and makes the folders above it.
+// WriteFile writes a file, and makes the directories above it.
 func WriteFile(t testing.TB, path, content string, mode os.FileMode) {
 	t.Helper()
 	Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
@@ -77,7 +77,7 @@ func ReadFile(t testing.TB, path string) string {
 	return string(content)
 }
 
-// CopyFile copies a file with its mode, and makes the folders above the copy.
+// CopyFile copies a file with its mode, and makes the directories above the copy.
 func CopyFile(t testing.TB, from, to string) {
 	t.Helper()
 	Check(t, os.MkdirAll(filepath.Dir(to), 0o755))

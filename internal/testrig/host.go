@@ -47,7 +47,7 @@ func FreeMajor(t testing.TB) uint32 {
 	return 0
 }
 
-// Mknod makes a character node that everyone may open, and the folders above it.
+// Mknod makes a character node that everyone may open, and the directories above it.
 func Mknod(t testing.TB, path string, major, minor uint32) {
 	t.Helper()
 	Check(t, os.MkdirAll(filepath.Dir(path), 0o755))

@@ -120,7 +120,7 @@ func furnish(t *testing.T, mode Mode) {
 	raiseLoopback(t)
 }
 
-// Overlay makes changes under a host folder, such as /usr, last only for this Isolated test.
+// Overlay makes changes under a host directory, such as /usr, last only for this Isolated test.
 func Overlay(t testing.TB, dir string) {
 	t.Helper()
 	needIsolation(t)

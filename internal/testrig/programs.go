@@ -15,7 +15,7 @@ import (
 // builtVariable lists what this process, or the one that isolated it, has built already.
 const builtVariable = "ACCELGATE_TEST_BUILT"
 
-// Root is the top folder of the source tree.
+// Root is the top directory of the source tree.
 func Root(t testing.TB) string {
 	t.Helper()
 	dir, err := os.Getwd()
@@ -25,7 +25,7 @@ func Root(t testing.TB) string {
 			return dir
 		}
 	}
-	t.Fatal("no go.mod above the working folder")
+	t.Fatal("no go.mod above the working directory")
 	return ""
 }
 

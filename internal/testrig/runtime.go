@@ -8,7 +8,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
 
-// Runtime is a program with runc's command line, and a state folder of its own.
+// Runtime is a program with runc's command line, and a state directory of its own.
 type Runtime struct{ Path, Root string }
 
 // NewRuntime returns "runc", "runc-current" or "crun".

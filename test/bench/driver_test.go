@@ -77,7 +77,7 @@ func peerDriverEdits(t *testing.T, driver devices.Driver) (edits cdispec.Contain
 	if len(edits.Mounts) != driverFiles {
 		t.Fatalf("the driver has %d files, want %d", len(edits.Mounts), driverFiles)
 	}
-	for _, args := range []string{"create-symlinks --link libcuda.so.1::" + machine.LibraryDir + "/libcuda.so", "update-ldcache --folder " + machine.LibraryDir} {
+	for _, args := range []string{"create-symlinks --link libcuda.so.1::" + machine.LibraryDir + "/libcuda.so", "update-ldcache --directory " + machine.LibraryDir} {
 		edits.Hooks = append(edits.Hooks, &cdispec.Hook{HookName: "createContainer", Path: testrig.Tool(t, "nvidia-cdi-hook"), Args: strings.Fields("nvidia-cdi-hook " + args)})
 	}
 	return edits

@@ -78,7 +78,7 @@ func TestWrapperReadsRuncsCommandLine(t *testing.T) {
 
 func TestWrapperAnswersOtherVerbsAsRuncDoes(t *testing.T) {
 	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Way, rootfs string) {
-		// A bundle in the working folder would be refused, were an id taken for a verb.
+		// A bundle in the working directory would be refused, were an id taken for a verb.
 		bundle := way.Bundle(t, rootfs, "gpu=9", "true")
 		bundle.Save(t)
 		runc := testrig.Runtime{Path: host.Runtime, Root: way.Root}

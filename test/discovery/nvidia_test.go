@@ -201,7 +201,7 @@ func TestAChangedMajorReachesTheNextPlan(t *testing.T) {
 	}
 }
 
-// staged lists the names of the files that a plan mounts, also within folders.
+// staged lists the names of the files that a plan mounts, also within directories.
 func (h *host) staged(request string) string {
 	var found []string
 	for _, mount := range h.plan(request).Mounts {

@@ -91,8 +91,8 @@ func TestTheRealClusterBreaksAsDoctorSaysAndWorksAfterTheFix(t *testing.T) {
 				} else {
 					paste(t, found.Fix)
 				}
-				if mended, after := c.outcome(t), doctor(); mended != "opened 1, refused 1" || after.exit != 0 {
-					t.Errorf("after\n%s\nthe cluster: %s\ndoctor: %+v", found.Fix, mended, after.troubles(""))
+				if fixed, after := c.outcome(t), doctor(); fixed != "opened 1, refused 1" || after.exit != 0 {
+					t.Errorf("after\n%s\nthe cluster: %s\ndoctor: %+v", found.Fix, fixed, after.troubles(""))
 				}
 			})
 		})

@@ -27,7 +27,7 @@ const (
 	plugins     = "yarn.nodemanager.resource-plugins"
 )
 
-// An edit changes one file of a folder. With no old text, it removes the file.
+// An edit changes one file of a directory. With no old text, it removes the file.
 type edit struct{ file, old, with string }
 
 func add(file, name, value string) edit {
@@ -48,7 +48,7 @@ func (e edit) apply(t *testing.T, dir string) {
 	write(t, path, strings.Replace(text, e.old, e.with, 1))
 }
 
-func workingFolder(t *testing.T, edits ...edit) string {
+func workingDirectory(t *testing.T, edits ...edit) string {
 	t.Helper()
 	dir := testrig.Dir(t)
 	testrig.Check(t, os.CopyFS(dir, os.DirFS("../../testdata/hadoop-conf/working")))
@@ -66,7 +66,7 @@ func hadoopArgs(dir, job string) []string {
 	return args
 }
 
-func TestWorkingFoldersHaveNoFinding(t *testing.T) {
+func TestWorkingDirectoriesHaveNoFinding(t *testing.T) {
 	host := newHost(t).withCards(t)
 	for name, test := range map[string]struct {
 		edits []edit
@@ -102,7 +102,7 @@ func TestWorkingFoldersHaveNoFinding(t *testing.T) {
 		"a job cannot change the cluster": {job: plugins + "=none"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			report := host.doctor(t, hadoopArgs(workingFolder(t, test.edits...), test.job)...)
+			report := host.doctor(t, hadoopArgs(workingDirectory(t, test.edits...), test.job)...)
 			if found := report.troubles("yarn."); len(found) > 0 || report.exit != 0 {
 				t.Errorf("exit %d with %+v", report.exit, report.troubles(""))
 			}
@@ -110,7 +110,7 @@ func TestWorkingFoldersHaveNoFinding(t *testing.T) {
 	}
 }
 
-func TestEachFaultIsFoundAndItsFixMendsIt(t *testing.T) {
+func TestEachFaultIsFoundAndItsFixWorks(t *testing.T) {
 	host := newHost(t).withCards(t)
 	for _, test := range []struct {
 		id, name string
@@ -169,7 +169,7 @@ func TestEachFaultIsFoundAndItsFixMendsIt(t *testing.T) {
 		{"maximum", "a request above it", edit{}, mapLicences + "101", types + ":8", "above the maximum of 100"},
 	} {
 		t.Run(test.id+"/"+test.name, func(t *testing.T) {
-			dir := workingFolder(t)
+			dir := workingDirectory(t)
 			if test.edit.file != "" {
 				test.edit.apply(t, dir)
 			}
@@ -209,7 +209,7 @@ func TestWarnings(t *testing.T) {
 		"the shell's flag":       {edit{}, mapGPUs + "0", "yarn.job-request", "-container_resources"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			dir := workingFolder(t)
+			dir := workingDirectory(t)
 			if test.edit.file != "" {
 				test.edit.apply(t, dir)
 			}
@@ -222,7 +222,7 @@ func TestWarnings(t *testing.T) {
 	}
 }
 
-func TestFixesLeadFromNothingToAWorkingFolder(t *testing.T) {
+func TestFixesLeadFromNothingToAWorkingDirectory(t *testing.T) {
 	host, dir := newHost(t), testrig.Dir(t)
 	write(t, filepath.Join(dir, yarnSite), "<configuration>\n</configuration>\n")
 	host.doctor(t, "--hadoop-conf", dir).one(t, "yarn.config", "warning", "neither")
@@ -234,21 +234,21 @@ func TestFixesLeadFromNothingToAWorkingFolder(t *testing.T) {
 }
 
 func TestAPropertyInTheWrongFileIsPointedOut(t *testing.T) {
-	dir := workingFolder(t, edit{file: scheduler}, add(mapred, calculator, dominant))
+	dir := workingDirectory(t, edit{file: scheduler}, add(mapred, calculator, dominant))
 	newHost(t).doctor(t, "--hadoop-conf", dir).one(t, "yarn.calculator", "error", "mapred-site.xml:11 says")
 }
 
-func TestACopiedFolderOnALaptop(t *testing.T) {
+func TestACopiedDirectoryOnALaptop(t *testing.T) {
 	laptop := newHost(t).asNobody()
-	laptop.env = append(laptop.env, "HADOOP_CONF_DIR="+workingFolder(t))
+	laptop.env = append(laptop.env, "HADOOP_CONF_DIR="+workingDirectory(t))
 	report := laptop.doctor(t)
 	report.one(t, "yarn.config", "ok", "yarn.io/gpu and yarn.io/fpga")
 	if report.exit != 0 {
 		t.Errorf("exit %d with %+v", report.exit, report.troubles(""))
 	}
-	laptop.doctor(t, "--hadoop-conf", workingFolder(t, edit{yarnSite, "0:0,1:1", "0;1"})).one(t, "yarn.allowed-devices", "error", "INDEX:MINOR")
+	laptop.doctor(t, "--hadoop-conf", workingDirectory(t, edit{yarnSite, "0:0,1:1", "0;1"})).one(t, "yarn.allowed-devices", "error", "INDEX:MINOR")
 
-	closed := workingFolder(t)
+	closed := workingDirectory(t)
 	testrig.Check(t, os.Chmod(filepath.Join(closed, cfg), 0o400))
 	laptop.doctor(t, "--hadoop-conf", closed).one(t, "yarn.executor-config", "warning", "not checked")
 }
@@ -256,7 +256,7 @@ func TestACopiedFolderOnALaptop(t *testing.T) {
 func TestTheExecutorTableTakesThePlaceOfTheCfg(t *testing.T) {
 	host := newHost(t)
 	host.configure(t, "[executor]\ngroup = \"hadoop\"\n[executor.cgroups]\nroot = \"/sys/fs/cgroup\"\nhierarchy = \"yarn\"\n[executor.gpu]\nenabled = true\n")
-	finding := host.doctor(t, "--hadoop-conf", workingFolder(t)).one(t, "yarn.module", "error", "[fpga]")
+	finding := host.doctor(t, "--hadoop-conf", workingDirectory(t)).one(t, "yarn.module", "error", "[fpga]")
 	if want := "in " + host.config + ", set under [executor.fpga]:\nenabled = true"; finding.Fix != want {
 		t.Errorf("the fix is %q, want %q", finding.Fix, want)
 	}
@@ -283,7 +283,7 @@ func TestUnreadableFilesAreNamedWithTheirLine(t *testing.T) {
 		"the executor's": {edit{cfg, "=500", "=many"}, cfg + ":2", "whole number"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			dir := workingFolder(t, test.edit)
+			dir := workingDirectory(t, test.edit)
 			report := host.doctor(t, "--hadoop-conf", dir)
 			if found := report.one(t, "yarn.file", "error", test.says); found.place() != dir+"/"+test.at || len(report.troubles("yarn.")) != 1 {
 				t.Errorf("want one finding at %s, got %+v", test.at, report.troubles("yarn."))
@@ -293,7 +293,7 @@ func TestUnreadableFilesAreNamedWithTheirLine(t *testing.T) {
 	host.doctor(t, "--hadoop-conf", testrig.Dir(t)).one(t, "yarn.file", "error", "has no yarn-site.xml")
 }
 
-func TestFieldFolders(t *testing.T) {
+func TestFieldDirectories(t *testing.T) {
 	host := newHost(t)
 	want := map[string][]string{
 		"working":          nil,
@@ -317,7 +317,7 @@ func TestFieldFolders(t *testing.T) {
 
 func TestTheReportForPeople(t *testing.T) {
 	host := newHost(t)
-	dir := workingFolder(t, edit{scheduler, "Dominant", "Default"})
+	dir := workingDirectory(t, edit{scheduler, "Dominant", "Default"})
 	result := host.run(t, "doctor", "--hadoop-conf", dir, "-D", "yarn.resource-type=<\x1b[2J>")
 	stdout, exit := result.Stdout, result.Code
 	for _, want := range []string{"\nerror    yarn.calculator: ", "at " + dir + "/capacity-scheduler.xml:4\n", "<value>" + dominant + "</value>", "\n1 error, "} {
@@ -337,20 +337,20 @@ func TestTheReportForPeople(t *testing.T) {
 
 func TestAListMayCountAsTheStandInDoes(t *testing.T) {
 	h := newHost(t).withCards(t)
-	folder := workingFolder(t, edit{yarnSite, "0:0,1:1", "0:1"})
-	h.doctor(t, "--hadoop-conf", folder).one(t, "yarn.allowed-devices", "error", "index")
+	directory := workingDirectory(t, edit{yarnSite, "0:0,1:1", "0:1"})
+	h.doctor(t, "--hadoop-conf", directory).one(t, "yarn.allowed-devices", "error", "index")
 	write(t, h.config, testrig.ReadFile(t, h.config)+"[policy]\nallowed = 'gpu=1,fpga=all'\n")
-	h.doctor(t, "--hadoop-conf", folder).one(t, "yarn.config", "ok", "")
+	h.doctor(t, "--hadoop-conf", directory).one(t, "yarn.config", "ok", "")
 }
 
 func TestDockerWithoutNoNewPrivileges(t *testing.T) {
-	h, folder := newHost(t).withCards(t), workingFolder(t)
-	path := filepath.Join(folder, cfg)
+	h, directory := newHost(t).withCards(t), workingDirectory(t)
+	path := filepath.Join(directory, cfg)
 	write(t, path, testrig.ReadFile(t, path)+"\n[docker]\nmodule.enabled=true\ndocker.allowed.rw-mounts=/data\n")
-	found := h.doctor(t, "--hadoop-conf", folder).one(t, "yarn.docker-policy", "warning", "nosuid")
+	found := h.doctor(t, "--hadoop-conf", directory).one(t, "yarn.docker-policy", "warning", "nosuid")
 	_, lines, _ := strings.Cut(found.Fix, "\n")
 	write(t, path, testrig.ReadFile(t, path)+lines)
-	if slices.ContainsFunc(h.doctor(t, "--hadoop-conf", folder).Findings, func(f finding) bool { return f.ID == found.ID }) {
-		t.Errorf("the fix did not mend it: %s", found.Fix)
+	if slices.ContainsFunc(h.doctor(t, "--hadoop-conf", directory).Findings, func(f finding) bool { return f.ID == found.ID }) {
+		t.Errorf("the fix did not fix it: %s", found.Fix)
 	}
 }

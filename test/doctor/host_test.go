@@ -111,7 +111,7 @@ func TestWhatKeepsSoundDevicesBack(t *testing.T) {
 func TestABrokenConfigDoesNotHideHadoopsFindings(t *testing.T) {
 	host := newHost(t)
 	host.configure(t, "[policy]\nacept_env = false")
-	report := host.doctor(t, "--hadoop-conf", workingFolder(t, edit{scheduler, "Dominant", "Default"}))
+	report := host.doctor(t, "--hadoop-conf", workingDirectory(t, edit{scheduler, "Dominant", "Default"}))
 	if found := report.one(t, "host.config", "error", "accept_env"); found.place() != host.config+":4" {
 		t.Errorf("at %s", found.place())
 	}

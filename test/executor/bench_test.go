@@ -86,7 +86,7 @@ func TestBenchDelete(t *testing.T) {
 			func() *exec.Cmd { plant(); return exec.Command("rm", "-rf", tree) },
 			func() *exec.Cmd { plant(); return n.command("alice", "alice", "3", tree) })
 		wantGone(t, tree)
-		row("executor: deleting 100,000 files in 1,000 folders", ms[1]/ms[0], 0.7, "×", fmt.Sprintf("%.0f ms; `rm -rf` %.0f ms", ms[1], ms[0]))
+		row("executor: deleting 100,000 files in 1,000 directories", ms[1]/ms[0], 0.7, "×", fmt.Sprintf("%.0f ms; `rm -rf` %.0f ms", ms[1], ms[0]))
 	})
 }
 

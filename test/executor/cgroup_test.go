@@ -17,7 +17,7 @@ import (
 type deviceNode struct {
 	*node
 	host      *testrig.Host
-	top       string // the folder of a cgroup that is the test's own
+	top       string // the directory of a cgroup that is the test's own
 	hierarchy string
 	cgroups   string // the [cgroups] section
 }

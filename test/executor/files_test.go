@@ -81,7 +81,7 @@ func TestDeleteCopesWithOddTrees(t *testing.T) {
 	})
 }
 
-// deepTree makes a chain of alice's folders, on a disk that vanishes with the test.
+// deepTree makes a chain of alice's directories, on a disk that vanishes with the test.
 func deepTree(n *node, levels int) string {
 	testrig.Tmpfs(n.t, n.dir+"/deep", 1<<20)
 	n.t.Cleanup(func() { testrig.Check(n.t, unix.Unmount(n.dir+"/deep", unix.MNT_DETACH)) })

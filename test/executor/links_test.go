@@ -8,7 +8,7 @@ import (
 	"accelgate/internal/testrig"
 )
 
-func TestLinksInPlaceOfFoldersAreNotFollowed(t *testing.T) {
+func TestLinksInPlaceOfDirectoriesAreNotFollowed(t *testing.T) {
 	onNode(t, func(t *testing.T, n *node) {
 		n.locals, n.logs = n.locals[:1], n.logs[:1]
 		// Everyone may write to the target, so only the executor's own care keeps it empty.
@@ -48,7 +48,7 @@ func TestLinksInPlaceOfFilesAreReplaced(t *testing.T) {
 	})
 }
 
-func TestOnlyTheNodeManagersFoldersAreGivenAway(t *testing.T) {
+func TestOnlyTheNodeManagersDirectoriesAreGivenAway(t *testing.T) {
 	onNode(t, func(t *testing.T, n *node) {
 		for _, owner := range []int{0, bob} {
 			home := n.mkdir(n.locals[0]+"/usercache/alice", owner, 0o755)

@@ -18,7 +18,7 @@ import (
 
 var starts = flag.Int("starts", 16, "how many jobs TestManyStarts runs")
 
-// recordingJob leaves who it was and what it could open in its work folder.
+// recordingJob leaves who it was and what it could open in its work directory.
 func (n *deviceNode) recordingJob(rest string) *job {
 	return n.deviceJob("{ echo $UID; " + n.probe() + "; } > draft; mv draft verdicts" + rest)
 }

@@ -37,9 +37,9 @@ func TestUsersFromNSS(t *testing.T) {
 		testrig.WriteFile(t, "/var/lib/extrausers/passwd", "carol:x:64501:64501::/:/bin/sh\nalice:x:64502:64501::/:/bin/sh\n", 0o644)
 		testrig.WriteFile(t, "/var/lib/extrausers/group", "remote:x:64600:carol,alice\ncluster:x:64100:\n", 0o644)
 		testrig.WriteFile(t, n.cfg, strings.Replace(groupKey, "hadoop", "cluster", 1), 0o400)
-		ids := func(name, folder string) string {
+		ids := func(name, directory string) string {
 			j := n.job("echo $(id -u) $(id -G)")
-			j.runAs, j.user, j.work = name, folder, strings.Replace(j.work, "alice", folder, 1)
+			j.runAs, j.user, j.work = name, directory, strings.Replace(j.work, "alice", directory, 1)
 			j.app = "application_1_" + strings.TrimLeft(j.id[len(j.id)-3:], "0")
 			return said(j.run().Must(t))
 		}

@@ -1,7 +1,7 @@
 //go:build gpu
 
 // Package gpu_test checks accelgate on a real NVIDIA GPU. `make test-gpu` builds
-// it into a folder with the programs that it runs.
+// it into a directory with the programs that it runs.
 package gpu_test
 
 import (

@@ -28,7 +28,7 @@ func slowly(t *testing.T, dir string, args ...string) string {
 	return string(output)
 }
 
-// packages builds a version once for this process and those that it isolates, and returns its folder.
+// packages builds a version once for this process and those that it isolates, and returns its directory.
 func packages(t *testing.T, version string) string {
 	t.Helper()
 	dist, built := filepath.Join(testrig.Cache, "dist", filepath.Base(testrig.Root(t)), version), "ACCELGATE_TEST_BUILT_"+version

@@ -11,7 +11,7 @@ import (
 	"accelgate/internal/testrig"
 )
 
-// becomeUser has a new account, with a home and a session's folder, type the commands from here on.
+// becomeUser has a new account, with a home and a session's directory, type the commands from here on.
 func (r *reader) becomeUser(t *testing.T) (session string) {
 	const id = 61000
 	// Not under /run, where rootlesskit shows each entry as a link, which runc refuses for a root.

@@ -146,7 +146,7 @@ func TestDockerKilledAndRestartedLosesNoLease(t *testing.T) {
 	})
 }
 
-func TestADamagedLedgerRefusesAndItsMendWorks(t *testing.T) {
+func TestADamagedLedgerRefusesAndItsFixWorks(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		eachWay(t, 2, func(t *testing.T, w way) {
 			ledger := w.host.StateDir + "/leases"

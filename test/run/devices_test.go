@@ -141,7 +141,7 @@ func TestNothingIsMadeOnTheHost(t *testing.T) {
 		testrig.Mknod(t, dir+"/extra", h.Devices[0].Major, 99)
 		h.Tables = fmt.Sprintf(`[policy]
 			extra_nodes = ["%[1]s/extra:%[1]s/absent-node"]
-			extra_mounts = ["%[1]s/source:%[1]s/present", "%[1]s/source:%[1]s/absent-folder"]`, dir)
+			extra_mounts = ["%[1]s/source:%[1]s/present", "%[1]s/source:%[1]s/absent-directory"]`, dir)
 		h.Save(t)
 		command := h.script(t, "gpu=0", "cat present/file; ! touch present/new 2>/dev/null && "+testrig.Probe(t)+" extra")
 		command.Dir = dir

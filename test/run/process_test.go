@@ -19,7 +19,7 @@ import (
 func TestACommandBehavesAsWithoutIt(t *testing.T) {
 	onV2(t, func(t *testing.T, h host) {
 		dir := testrig.Dir(t)
-		testrig.WriteFile(t, dir+"/a folder/plain", `echo "no first line: $1"`, 0o755)
+		testrig.WriteFile(t, dir+"/a directory/plain", `echo "no first line: $1"`, 0o755)
 		for name, line := range map[string]string{
 			"exit code":            `$RUN sh -c 'echo out; echo err >&2; exit 42'; echo $?`,
 			"death by a signal":    `exec 2>/dev/null; $RUN sh -c 'kill -USR1 $$'; echo $?`,
@@ -30,8 +30,8 @@ func TestACommandBehavesAsWithoutIt(t *testing.T) {
 			"more descriptors":     `$RUN cat <(echo one) /dev/fd/7 /dev/stdin 7< <(echo two) < <(echo three)`,
 			"no other descriptor":  `$RUN ls /proc/self/fd`,
 			"environment":          `A=$'two\nlines' B= $RUN env | grep -v '^ACCELGATE_GRANTED=\|^_=' | sort`,
-			"folder":               `cd 'a folder'; $RUN pwd -P; $RUN ls; cd /dev; $RUN pwd -P`,
-			"a script with no #!":  `$RUN './a folder/plain' word; PATH="a folder:$PATH" $RUN plain again`,
+			"directory":            `cd 'a directory'; $RUN pwd -P; $RUN ls; cd /dev; $RUN pwd -P`,
+			"a script with no #!":  `$RUN './a directory/plain' word; PATH="a directory:$PATH" $RUN plain again`,
 			"umask and limits":     `umask 027; ulimit -Sn 500; ulimit -Sl 64; $RUN sh -c 'umask; cat /proc/self/limits'`,
 			"priority and cores":   `nice -n 3 taskset 1 $RUN sh -c 'nice; grep Cpus_allowed: /proc/self/status'`,
 			"ignored signals":      `trap '' HUP QUIT PIPE; $RUN grep 'Sig[IB]' /proc/self/status`,

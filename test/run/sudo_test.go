@@ -72,7 +72,7 @@ func TestUnderSudo(t *testing.T) {
 		t.Run("without sudo", func(t *testing.T) {
 			asAlice(t, home, "accelgate run --devices gpu=0 -- true").MustFail(t, "sudo accelgate run")
 		})
-		t.Run("closed folders stay closed", func(t *testing.T) {
+		t.Run("closed directories stay closed", func(t *testing.T) {
 			for _, args := range []string{"--devices none -- NAME", "--config NAME --devices none -- true"} {
 				said := map[string]bool{}
 				for _, name := range []string{closed + "/secret.toml", closed + "/program", closed + "/absent.toml"} {

@@ -102,7 +102,7 @@ func (n node) killed(t *testing.T) {
 	}
 	left := traces()
 	if len(left) < 8 {
-		t.Fatalf("want the executor, three of the job's processes and four folders, found %q", left)
+		t.Fatalf("want the executor, three of the job's processes and four directories, found %q", left)
 	}
 	defer func() { equal(t, "what is left", strings.Join(left, "\n"), "") }()
 	h.Kill(t)
@@ -191,7 +191,7 @@ func TestJobsRunAsTheirSubmitter(t *testing.T) {
 		equal(t, "the second user", secondSaw["user"], yarn.OtherTenant)
 		equal(t, "the second's groups", secondSaw["groups"], yarn.OtherTenant)
 		if !strings.HasSuffix(secondSaw["peek"], "Permission denied") {
-			t.Errorf("one tenant listed the other's work folder: %s", secondSaw["peek"])
+			t.Errorf("one tenant listed the other's work directory: %s", secondSaw["peek"])
 		}
 		first.finish(t)
 		second.finish(t)

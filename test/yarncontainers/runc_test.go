@@ -158,7 +158,7 @@ func TestRuncLife(t *testing.T) {
 		"a seccomp profile": func(t *testing.T, n *node) {
 			j := n.runcJob(t, "! mkdir /tmp/new")
 			j.linux = strings.TrimSuffix(j.linux, "}") + `, "seccomp": {"defaultAction": "SCMP_ACT_ALLOW",
-				"syscalls": [{"names": ["mkdir", "mkdirat"], "action": "SCMP_ACT_ERRNO", "comment": "no folders"}]}}`
+				"syscalls": [{"names": ["mkdir", "mkdirat"], "action": "SCMP_ACT_ERRNO", "comment": "no directories"}]}}`
 			wantIn(t, j.output(t), "not permitted")
 		},
 		"the caller's descriptors keep their owner": func(t *testing.T, n *node) {

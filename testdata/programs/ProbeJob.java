@@ -5,7 +5,7 @@ import org.apache.spark.SparkConf;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaSparkContext;
 
-/** Usage: ProbeJob FOLDER COMMAND. Runs COMMAND in two tasks, which wait for each other in FOLDER. */
+/** Usage: ProbeJob DIRECTORY COMMAND. Runs COMMAND in two tasks, which wait for each other in DIRECTORY. */
 public final class ProbeJob {
   public static void main(String[] args) {
     try (JavaSparkContext spark = new JavaSparkContext(new SparkConf().setAppName("probe"))) {

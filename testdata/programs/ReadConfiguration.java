@@ -4,14 +4,14 @@ import java.net.URLClassLoader;
 import java.util.TreeSet;
 import org.apache.hadoop.conf.Configuration;
 
-/** Prints what Hadoop reads from first.xml and second.xml in each folder given. */
+/** Prints what Hadoop reads from first.xml and second.xml in each directory given. */
 public class ReadConfiguration {
-  public static void main(String[] folders) throws Exception {
-    for (String folder : folders) {
+  public static void main(String[] directories) throws Exception {
+    for (String directory : directories) {
       StringBuilder values = new StringBuilder();
       try {
         Configuration conf = new Configuration(false);
-        conf.setClassLoader(new URLClassLoader(new URL[] {new File(folder).toURI().toURL()}, null));
+        conf.setClassLoader(new URLClassLoader(new URL[] {new File(directory).toURI().toURL()}, null));
         conf.addResource("first.xml");
         conf.addResource("second.xml");
         TreeSet<String> names = new TreeSet<>();
@@ -22,7 +22,7 @@ public class ReadConfiguration {
       } catch (RuntimeException | StackOverflowError refusal) {
         values = new StringBuilder("refused\n");
       }
-      System.out.print("-- " + folder + " --\n" + values);
+      System.out.print("-- " + directory + " --\n" + values);
     }
   }
 }

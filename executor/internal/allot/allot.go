@@ -72,6 +72,6 @@ func (s Share) Plan(image driverfiles.Image) (devices.Plan, error) {
 	if err != nil {
 		return plan, err
 	}
-	err = driverfiles.Fit(&plan, image)
+	err = driverfiles.ConfigureLoader(&plan, image)
 	return plan, err
 }

@@ -28,7 +28,7 @@ func Environment(own, planned []string) []string {
 // CheckMountTarget refuses a mount that a runtime would read as a request for a device.
 func CheckMountTarget(target string) error {
 	// /var/run is usually a link to /run.
-	if strings.HasPrefix("/var"+strings.TrimPrefix(path.Clean(target), "/var")+"/", ocispec.RequestFolder+"/") {
+	if strings.HasPrefix("/var"+strings.TrimPrefix(path.Clean(target), "/var")+"/", ocispec.RequestDirectory+"/") {
 		return fmt.Errorf("mount target %.200q would ask for a device; ask YARN for it instead", target)
 	}
 	return nil

@@ -25,7 +25,7 @@ type Policy struct {
 	ConfigFile string
 }
 
-// Source is a file or folder that the policy allows, held open.
+// Source is a file or directory that the policy allows, held open.
 type Source struct {
 	*os.File
 	Path string // without links
@@ -56,7 +56,7 @@ func (p Policy) checkPath(asked, path string, writable bool) error {
 	if path != asked {
 		shown += fmt.Sprintf(" (really %q)", path)
 	}
-	// Entries often lie in the NodeManager's folders, where a link to / would otherwise allow everything.
+	// Entries often lie in the NodeManager's directories, where a link to / would otherwise allow everything.
 	covers := func(entry string) bool { return filepath.IsAbs(entry) && within(path, safefs.Resolve(entry)) }
 	if !slices.ContainsFunc(p.entries(writable), covers) {
 		return p.refusal(shown, writable)

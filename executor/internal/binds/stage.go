@@ -35,7 +35,7 @@ func NewStage(dir string) (*Stage, error) {
 }
 
 // Admit checks a mount's source, and returns a path to it that no one but root can
-// redirect: its own if root alone writes the folders above it, or else one on the stage.
+// redirect: its own if root alone writes the directories above it, or else one on the stage.
 func (s *Stage) Admit(policy Policy, unsafePath string, writable bool) (string, error) {
 	source, err := policy.Open(unsafePath, writable)
 	if err != nil {
@@ -65,7 +65,7 @@ func (s *Stage) Admit(policy Policy, unsafePath string, writable bool) (string, 
 	return pin, nil
 }
 
-// RemoveStage takes a stage away, if there is one. It never deletes a file: users' folders are mounted there.
+// RemoveStage takes a stage away, if there is one. It never deletes a file: users' directories are mounted there.
 func RemoveStage(dir string) error {
 	// A bind is its source's peer, so unmounting what is under it would unmount the originals too.
 	err := unix.Mount("", dir, "", unix.MS_PRIVATE|unix.MS_REC, "")
@@ -81,8 +81,8 @@ func RemoveStage(dir string) error {
 	return nil
 }
 
-// MakeRootsFolder makes a folder for stages. It refuses a place that others than root could swap.
-func MakeRootsFolder(dir string) error {
+// MakeRootsDirectory makes a directory for stages. It refuses a place that others than root could swap.
+func MakeRootsDirectory(dir string) error {
 	err := safefs.CheckTrusted(dir)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err

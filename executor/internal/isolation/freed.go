@@ -30,7 +30,7 @@ func (r *record) freedBy() moment {
 	return r.Freed
 }
 
-// atWitness does work as the NodeManager, in a folder that is on the exit code's file system and outlasts the application.
+// atWitness does work as the NodeManager, in a directory that is on the exit code's file system and outlasts the application.
 func atWitness(n *job.Node, r *record, work func(dir *safefs.Dir, name string) error) error {
 	const private = "/nmPrivate/"
 	at := strings.LastIndex(r.PidFile, private)

@@ -11,7 +11,7 @@ import (
 	"accelgate/executor/internal/job"
 )
 
-// hierarchy is the folder in which the NodeManager makes its containers' device cgroups.
+// hierarchy is the directory in which the NodeManager makes its containers' device cgroups.
 func hierarchy(n *job.Node) (string, error) {
 	settings := n.Policy.Cgroups
 	if settings.Root == "" || settings.Hierarchy == "" {
@@ -19,7 +19,7 @@ func hierarchy(n *job.Node) (string, error) {
 	}
 	top := filepath.Join(settings.Root, "devices")
 	if _, err := os.Lstat(top); errors.Is(err, fs.ErrNotExist) {
-		top = settings.Root // v2 has no folder for each controller
+		top = settings.Root // v2 has no directory for each controller
 	}
 	return filepath.Join(top, settings.Hierarchy), nil
 }

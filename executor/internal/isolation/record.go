@@ -80,10 +80,10 @@ func (r *record) running() bool {
 	return populated || err != nil
 }
 
-// lockPatience is long, since a holder may be waiting for a killed job to leave its driver.
-const lockPatience = 2 * time.Minute
+// lockTimeout is long, since a holder may be waiting for a killed job to leave its driver.
+const lockTimeout = 2 * time.Minute
 
-// store is the locked folder of records, one file a container.
+// store is the locked directory of records, one file a container.
 type store struct{ dir *safefs.Dir }
 
 func storePath(n *job.Node) string { return filepath.Join(n.Config.StateDir, "yarn") }
@@ -104,7 +104,7 @@ func withStore(n *job.Node, work func(store) error) error {
 		return fmt.Errorf("state_dir: %w", err)
 	}
 	defer lock.Close()
-	if err := safefs.Lock(lock, lockPatience); err != nil {
+	if err := safefs.Lock(lock, lockTimeout); err != nil {
 		return err
 	}
 	return work(store{dir})
@@ -177,7 +177,7 @@ func (s store) others(container string) ([]*record, error) {
 	return records, nil
 }
 
-// hasRecord takes no lock and makes no folder, so a node without device modules needs no state_dir.
+// hasRecord takes no lock and makes no directory, so a node without device modules needs no state_dir.
 func hasRecord(n *job.Node, container string) bool {
 	_, err := os.Lstat(filepath.Join(storePath(n), container))
 	return modulesOn(n) && !errors.Is(err, fs.ErrNotExist)

@@ -13,7 +13,7 @@ import (
 // Job is one YARN container as the NodeManager describes it. Its paths are not trusted.
 type Job struct {
 	RunAs account.User
-	// User is the submitter, and only names folders.
+	// User is the submitter, and only names directories.
 	User      string
 	App       string
 	Container string
@@ -56,7 +56,7 @@ func SplitList(list string) []string {
 	return strings.FieldsFunc(list, func(r rune) bool { return r == '%' })
 }
 
-// Check validates the names that become folders.
+// Check validates the names that become directories.
 func (j *Job) Check() error {
 	return cmp.Or(CheckUserName(j.User), CheckAppID(j.App), CheckContainerID(j.Container))
 }

@@ -1,4 +1,4 @@
-// Package job makes a YARN container's folders and files, as each kind of launch needs them.
+// Package job makes a YARN container's directories and files, as each kind of launch needs them.
 package job
 
 import (

@@ -8,10 +8,10 @@ import (
 	"accelgate/internal/sys/safefs"
 )
 
-// ScriptName is the launch script's name in the work folder.
+// ScriptName is the launch script's name in the work directory.
 const ScriptName = "launch_container.sh"
 
-// delivery is a file that goes from the NodeManager's private folder to the job.
+// delivery is a file that goes from the NodeManager's private directory to the job.
 type delivery struct {
 	from    string
 	name    string
@@ -20,9 +20,9 @@ type delivery struct {
 	source  *os.File
 }
 
-// Prepare makes the job's folders and copies its script, tokens and stores to the work folder.
-// A job that runs in an image also gets the folders that the NodeManager asks to mount.
-// It returns the container's log folder on the first good disk.
+// Prepare makes the job's directories and copies its script, tokens and stores to the work directory.
+// A job that runs in an image also gets the directories that the NodeManager asks to mount.
+// It returns the container's log directory on the first good disk.
 func (j *Job) Prepare(n *Node, inImage bool) (logDir string, err error) {
 	files := []delivery{
 		{from: j.Script, name: ScriptName, mode: 0o700, failure: exit.ScriptCopy},
@@ -90,7 +90,7 @@ func (j *Job) fillWorkDir(files []delivery, inImage bool) error {
 	return nil
 }
 
-// PrepareLocalizer makes the application's folders, and copies the tokens into the first, which it returns.
+// PrepareLocalizer makes the application's directories, and copies the tokens into the first, which it returns.
 func (j *Job) PrepareLocalizer(n *Node) (appDir string, err error) {
 	tokens, err := n.Open(j.Tokens)
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"accelgate/executor/internal/account"
 )
 
-// wireProgram carries texts as bytes, since JSON would mend a path or variable that is not UTF-8.
+// wireProgram carries texts as bytes, since JSON would fix a path or variable that is not UTF-8.
 type wireProgram struct {
 	As    account.Identity
 	Dir   []byte

@@ -1,4 +1,4 @@
-// Package rmtree empties a folder of any width and depth, on several cores, and never leaves it:
+// Package rmtree empties a directory of any width and depth, on several cores, and never leaves it:
 // it follows no link, enters no mount and never opens "..".
 package rmtree
 
@@ -30,7 +30,7 @@ type remover struct {
 	first  atomic.Pointer[error]
 }
 
-// Empty removes all that it can below the folder name in parent, and returns the first failure.
+// Empty removes all that it can below the directory name in parent, and returns the first failure.
 // Run it with the owner's rights, not root's.
 func Empty(parent int, name string) error {
 	for {
@@ -90,14 +90,14 @@ func (r *remover) removeEach(busy *sync.WaitGroup, dir int, names []string, dept
 		case !errors.Is(err, unix.EISDIR):
 			r.note("remove", name, err)
 		case len(names) == 1:
-			r.removeFolder(dir, name, depth+1)
+			r.removeDirectory(dir, name, depth+1)
 		default:
-			r.share(busy, func() { r.removeFolder(dir, name, depth+1) })
+			r.share(busy, func() { r.removeDirectory(dir, name, depth+1) })
 		}
 	}
 }
 
-func (r *remover) removeFolder(parent int, name string, depth int) {
+func (r *remover) removeDirectory(parent int, name string, depth int) {
 	// A mount point answers EBUSY here, and so is never entered.
 	if err := unix.Unlinkat(parent, name, unix.AT_REMOVEDIR); !errors.Is(err, unix.ENOTEMPTY) && !errors.Is(err, unix.EEXIST) {
 		r.note("remove", name, err)
@@ -129,7 +129,7 @@ func (r *remover) note(op, name string, err error) {
 	}
 }
 
-// openUnlocked opens a folder, and gives its owner back any right to it that was taken away.
+// openUnlocked opens a directory, and gives its owner back any right to it that was taken away.
 func openUnlocked(parent int, name string) (*os.File, error) {
 	const flags = unix.O_DIRECTORY | unix.O_CLOEXEC
 	held, err := unix.Openat(parent, name, flags|unix.O_PATH|unix.O_NOFOLLOW, 0)

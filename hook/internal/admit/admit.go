@@ -41,8 +41,8 @@ func (c Container) Holder() lease.Holder {
 }
 
 // Ask reads the container's request, and logs one that is malformed.
-func (c Container) Ask(cfg *config.Config) (ocispec.Ask, error) {
-	ask, err := c.Spec.Ask(cfg.Policy)
+func (c Container) Ask(cfg *config.Config) (ocispec.ContainerRequest, error) {
+	ask, err := c.Spec.Request(cfg.Policy)
 	if err != nil && proc.HostRoot() {
 		return ask, lease.Refused(cfg, c.Holder(), "", err)
 	}
@@ -51,7 +51,7 @@ func (c Container) Ask(cfg *config.Config) (ocispec.Ask, error) {
 
 // Plan leases the devices to the holder, and readies the image for their
 // driver. fixedEnv is for a caller that cannot set variables.
-func (c Container) Plan(cfg *config.Config, ask ocispec.Ask, holder lease.Holder, fixedEnv bool) (devices.Plan, error) {
+func (c Container) Plan(cfg *config.Config, ask ocispec.ContainerRequest, holder lease.Holder, fixedEnv bool) (devices.Plan, error) {
 	plan, err := c.plan(cfg, ask, holder, fixedEnv)
 	if err != nil && proc.HostRoot() {
 		return plan, lease.Refused(cfg, holder, ask.Request.String(), err)
@@ -59,7 +59,7 @@ func (c Container) Plan(cfg *config.Config, ask ocispec.Ask, holder lease.Holder
 	return plan, err
 }
 
-func (c Container) plan(cfg *config.Config, ask ocispec.Ask, holder lease.Holder, fixedEnv bool) (devices.Plan, error) {
+func (c Container) plan(cfg *config.Config, ask ocispec.ContainerRequest, holder lease.Holder, fixedEnv bool) (devices.Plan, error) {
 	capabilities, err := driverfiles.Capabilities(c.Spec.Process.Env)
 	if err == nil {
 		err = c.checkDev()
@@ -85,7 +85,7 @@ func (c Container) plan(cfg *config.Config, ask ocispec.Ask, holder lease.Holder
 	} else if err != nil {
 		return plan, err
 	}
-	err = driverfiles.Fit(&plan, c.image(fixedEnv))
+	err = driverfiles.ConfigureLoader(&plan, c.image(fixedEnv))
 	return plan, err
 }
 
@@ -99,7 +99,7 @@ func (c Container) checkDev() error {
 	case err != nil:
 		return err
 	case !info.IsDir():
-		return fmt.Errorf("/dev in the root filesystem %q is a link or a file; rebuild the image with /dev as a folder", root)
+		return fmt.Errorf("/dev in the root filesystem %q is a link or a file; rebuild the image with /dev as a directory", root)
 	}
 	return nil
 }

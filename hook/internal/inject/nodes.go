@@ -43,7 +43,7 @@ func (c Container) makeInPlace(root rootfs, node devices.Node) (made bool, err e
 	if err != nil {
 		return false, err
 	}
-	parent, err := root.folder(filepath.Dir(node.Path))
+	parent, err := root.directory(filepath.Dir(node.Path))
 	if err != nil {
 		return false, err
 	}
@@ -90,7 +90,7 @@ func (c Container) bindNodes(root rootfs, nodes []devices.Node) (err error) {
 	return nil
 }
 
-// mountScratch covers the container's /proc for a moment, so that no folder has to be made.
+// mountScratch covers the container's /proc for a moment, so that no directory has to be made.
 func (c Container) mountScratch(root rootfs) (*os.File, error) {
 	proc, err := root.open("/proc")
 	if err != nil {

@@ -25,16 +25,16 @@ func (r rootfs) open(unsafePath string) (*os.File, error) {
 	return pathrs.OpenatInRoot(r.dir, unsafePath)
 }
 
-// folder opens a folder, and makes it and those above it if need be.
-func (r rootfs) folder(unsafePath string) (*os.File, error) { return r.mountPoint(unsafePath, true) }
+// directory opens a directory, and makes it and those above it if need be.
+func (r rootfs) directory(unsafePath string) (*os.File, error) { return r.mountPoint(unsafePath, true) }
 
-// mountPoint opens what is at the path, or else an empty file or folder that it makes there.
+// mountPoint opens what is at the path, or else an empty file or directory that it makes there.
 func (r rootfs) mountPoint(unsafePath string, isDir bool) (*os.File, error) {
 	handle, err := r.open(unsafePath)
 	if !errors.Is(err, fs.ErrNotExist) || unsafePath == "/" {
 		return handle, err
 	}
-	parent, err := r.folder(filepath.Dir(unsafePath))
+	parent, err := r.directory(filepath.Dir(unsafePath))
 	if err != nil {
 		return nil, err
 	}

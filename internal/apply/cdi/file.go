@@ -19,18 +19,18 @@ import (
 // DefaultDir is where engines look for specs that a reboot ends.
 const DefaultDir = "/run/cdi/"
 
-// Write puts the specs in a folder, or else the first in the named file and
+// Write puts the specs in a directory, or else the first in the named file and
 // the next beside it, and returns their paths. It removes a file that it once
 // wrote for a kind that is now gone.
 func Write(all []specs.Spec, vendor, output string) (written []string, err error) {
 	info, err := os.Stat(output)
-	isFolder := strings.HasSuffix(output, "/") || err == nil && info.IsDir()
+	isDirectory := strings.HasSuffix(output, "/") || err == nil && info.IsDir()
 	if err == nil && !info.IsDir() && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%q is no file or folder; to print the specs, use --output -", output)
+		return nil, fmt.Errorf("%q is no file or directory; to print the specs, use --output -", output)
 	}
 	pathFor := func(kind string) string {
 		switch extension := filepath.Ext(output); {
-		case isFolder:
+		case isDirectory:
 			return filepath.Join(output, fileStem(vendor)+"-"+kind+".json")
 		case len(all) == 0 && kind == string(devices.Kinds()[0]), len(all) > 0 && all[0].Kind == vendor+"/"+kind:
 			return output

@@ -17,8 +17,8 @@ const (
 	nvidiaVariable    = "NVIDIA_VISIBLE_DEVICES"
 	amdVariable       = "AMD_VISIBLE_DEVICES"
 	xilinxVariable    = "XILINX_VISIBLE_DEVICES"
-	// RequestFolder is where NVIDIA's device plugin mounts /dev/null once a device, and sets its variable to the folder.
-	RequestFolder = "/var/run/nvidia-container-devices"
+	// RequestDirectory is where NVIDIA's device plugin mounts /dev/null once a device, and sets its variable to the directory.
+	RequestDirectory = "/var/run/nvidia-container-devices"
 )
 
 // AskingNothing sets every variable that could hold a request to ask for no device.
@@ -26,50 +26,50 @@ func AskingNothing() []string {
 	return []string{requestVariable + "=void", nvidiaVariable + "=void", amdVariable + "=void", xilinxVariable + "=void"}
 }
 
-// Ask is what a container wants.
-type Ask struct {
+// ContainerRequest is what a container wants.
+type ContainerRequest struct {
 	Request devices.Request
 	// DriverOnly is NVIDIA_VISIBLE_DEVICES=none: the driver's files, with no GPU.
 	DriverOnly bool
 }
 
 // Nothing reports whether the container is to be left untouched.
-func (a Ask) Nothing() bool { return len(a.Request) == 0 && !a.DriverOnly }
+func (a ContainerRequest) Nothing() bool { return len(a.Request) == 0 && !a.DriverOnly }
 
-// MayAsk is false for a container that asks for nothing under any policy.
-func (s *Spec) MayAsk() bool {
+// MayRequest is false for a container that asks for nothing under any policy.
+func (s *Spec) MayRequest() bool {
 	for _, policy := range []config.Policy{{AcceptAnnotation: true}, {AcceptEnv: true}, {AcceptMounts: true}} {
-		if ask, err := s.Ask(policy); err != nil || !ask.Nothing() {
+		if ask, err := s.Request(policy); err != nil || !ask.Nothing() {
 			return true
 		}
 	}
 	return false
 }
 
-// Ask reads the request from the first place that states one and that the policy accepts.
-func (s *Spec) Ask(policy config.Policy) (Ask, error) {
+// Request reads the request from the first place that states one and that the policy accepts.
+func (s *Spec) Request(policy config.Policy) (ContainerRequest, error) {
 	if text, stated := s.Annotations[requestAnnotation]; stated && policy.AcceptAnnotation {
 		request, err := devices.ParseRequest(text)
-		return Ask{Request: request}, from("annotation "+requestAnnotation, err)
+		return ContainerRequest{Request: request}, from("annotation "+requestAnnotation, err)
 	}
 	if names := s.requestMounts(); policy.AcceptMounts && len(names) > 0 {
 		ask, err := nvidiaAsk(strings.Join(names, ","))
-		return ask, from("mounts under "+RequestFolder, err)
+		return ask, from("mounts under "+RequestDirectory, err)
 	}
 	if !policy.AcceptEnv && !s.privileged() {
-		return Ask{}, nil
+		return ContainerRequest{}, nil
 	}
 	if text, stated := s.variable(requestVariable); stated {
 		request, err := devices.ParseRequest(text)
-		return Ask{Request: request}, from(requestVariable, err)
+		return ContainerRequest{Request: request}, from(requestVariable, err)
 	}
 	return s.vendorAsk()
 }
 
-func (s *Spec) vendorAsk() (Ask, error) {
+func (s *Spec) vendorAsk() (ContainerRequest, error) {
 	text, _ := s.variable(nvidiaVariable)
-	if text == RequestFolder {
-		return Ask{}, fmt.Errorf("%s points to mounts under %s; set policy.accept_mounts = true", nvidiaVariable, RequestFolder)
+	if text == RequestDirectory {
+		return ContainerRequest{}, fmt.Errorf("%s points to mounts under %s; set policy.accept_mounts = true", nvidiaVariable, RequestDirectory)
 	}
 	ask, err := nvidiaAsk(text)
 	if err != nil {
@@ -89,9 +89,9 @@ func (s *Spec) vendorAsk() (Ask, error) {
 	return ask, nil
 }
 
-func nvidiaAsk(text string) (Ask, error) {
+func nvidiaAsk(text string) (ContainerRequest, error) {
 	request, err := devices.ParseVendorRequest(text, "nvidia", devices.GPU)
-	return Ask{Request: request, DriverOnly: strings.EqualFold(strings.TrimSpace(text), "none")}, err
+	return ContainerRequest{Request: request, DriverOnly: strings.EqualFold(strings.TrimSpace(text), "none")}, err
 }
 
 func from(place string, err error) error {
@@ -114,8 +114,8 @@ func (s *Spec) variable(name string) (value string, stated bool) {
 // volume and no pod without host paths can make.
 func (s *Spec) requestMounts() (names []string) {
 	for _, mount := range s.Mounts {
-		name, below := strings.CutPrefix(mount.Path(), RequestFolder+"/")
-		// Subfolders hold requests for other things: CDI names and IMEX channels.
+		name, below := strings.CutPrefix(mount.Path(), RequestDirectory+"/")
+		// Subdirectories hold requests for other things: CDI names and IMEX channels.
 		if below && mount.IsBind() && mount.Source == "/dev/null" && !strings.Contains(name, "/") {
 			names = append(names, name)
 		}

@@ -59,7 +59,7 @@ func (s *Sandbox) build(plan devices.Plan, record string) (k keeper, err error) 
 	if k.pid, err = process.Pid(); err != nil {
 		return k, err
 	}
-	return k, mendPtmx(fmt.Sprintf("/proc/%d/root/dev/ptmx", k.pid))
+	return k, replacePtmx(fmt.Sprintf("/proc/%d/root/dev/ptmx", k.pid))
 }
 
 func (s *Sandbox) config(plan devices.Plan) *configs.Config {

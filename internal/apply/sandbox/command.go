@@ -92,7 +92,7 @@ func (c Command) run(keeper int) (code int, err error) {
 				code = codeNotFound
 			}
 			if dir != "" {
-				return fmt.Errorf("cannot run %q in the folder %q: %w", c.args[0], dir, err)
+				return fmt.Errorf("cannot run %q in the directory %q: %w", c.args[0], dir, err)
 			}
 			return fmt.Errorf("cannot run %q: %w", c.args[0], err)
 		}
@@ -103,12 +103,12 @@ func (c Command) run(keeper int) (code int, err error) {
 	return code, err
 }
 
-// enter moves this thread among the keeper's mounts. It returns the working folder if the
+// enter moves this thread among the keeper's mounts. It returns the working directory if the
 // command must enter that by itself: root may be a stranger on NFS, and must not follow
-// a path that has come to name another folder.
+// a path that has come to name another directory.
 func enter(keeper int) (dir string, err error) {
 	if dir, err = unix.Getwd(); err != nil {
-		return "", fmt.Errorf("the working folder is gone (%w); change to another", err)
+		return "", fmt.Errorf("the working directory is gone (%w); change to another", err)
 	}
 	before, _ := os.Stat(".")
 	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/mnt", keeper))

@@ -85,8 +85,8 @@ func consoles() (nodes []*rules.Device) {
 	return nodes
 }
 
-// mendPtmx replaces libcontainer's link to pts/ptmx, which on a host only root may open.
-func mendPtmx(path string) error {
+// replacePtmx replaces libcontainer's link to pts/ptmx, which on a host only root may open.
+func replacePtmx(path string) error {
 	if err := os.Remove(path); err != nil {
 		return err
 	}

@@ -18,8 +18,8 @@ import (
 
 const recordSuffix = ".cgroup"
 
-// killPatience is long since a process that frees a GPU's memory can take seconds to die.
-const killPatience = time.Minute
+// killTimeout is long since a process that frees a GPU's memory can take seconds to die.
+const killTimeout = time.Minute
 
 // record notes the cgroup's path before it is made. The file stays locked while this process lives.
 func (s *Sandbox) record() (*os.File, error) {
@@ -76,7 +76,7 @@ func remove(record string) error {
 	if err != nil {
 		return err
 	}
-	deadline := time.Now().Add(killPatience)
+	deadline := time.Now().Add(killTimeout)
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		if err := evict(group); err != nil {
 			return err
@@ -92,7 +92,7 @@ func remove(record string) error {
 	}
 }
 
-// scratchOf is the folder for a sandbox's loader cache and for libcontainer's state.
+// scratchOf is the directory for a sandbox's loader cache and for libcontainer's state.
 func scratchOf(record string) string { return strings.TrimSuffix(record, recordSuffix) }
 
 // usedMark exists once a command may have started.

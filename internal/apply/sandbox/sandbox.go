@@ -24,7 +24,7 @@ import (
 type Sandbox struct {
 	// Name is unique on the host.
 	Name string
-	// Cgroup is the folder that will hold the command's processes.
+	// Cgroup is the directory that will hold the command's processes.
 	Cgroup string
 
 	v2  bool
@@ -66,7 +66,7 @@ func New(stateDir string) (*Sandbox, error) {
 	return s, nil
 }
 
-// rootfs is an empty folder but in a sandbox's making, when the host's files are mounted on it.
+// rootfs is an empty directory but in a sandbox's making, when the host's files are mounted on it.
 // All sandboxes share it, so that nothing ever has cause to remove it.
 func (s *Sandbox) rootfs() string { return filepath.Join(s.dir, "rootfs") }
 
@@ -88,7 +88,7 @@ func (s *Sandbox) Run(plan devices.Plan, command Command) (code int, err error) 
 		return 1, err
 	}
 	host := driverfiles.Image{Root: "/", ReadOnly: true, Env: command.env, Scratch: scratchOf(record.Name())}
-	if err := driverfiles.Fit(&plan, host); err != nil {
+	if err := driverfiles.ConfigureLoader(&plan, host); err != nil {
 		return 1, err
 	}
 	command.env = setenv(command.env, plan.Env...)

@@ -52,7 +52,7 @@ func readEntries(path, text string) ([]entry, error) {
 	if syntax, placed := errors.AsType[*toml.DecodeError](err); placed {
 		line, _ := syntax.Position()
 		cause := strings.TrimPrefix(syntax.Error(), "toml: ")
-		return nil, fmt.Errorf("%s:%d: %.200s; %s", path, line, cause, suggest.TOMLMend(cause, text, line))
+		return nil, fmt.Errorf("%s:%d: %.200s; %s", path, line, cause, suggest.TOMLFix(cause, text, line))
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -65,7 +65,7 @@ func badConfig(path string, err error) Finding {
 	path, _ = filepath.Abs(cmp.Or(path, config.DefaultPath)) // as the error has it
 	finding := Finding{
 		ID: "host.config", Severity: Error, Message: err.Error(), File: path, Line: lineIn(err, path),
-		Fix: "mend the file, then run doctor again for the devices and the engines",
+		Fix: "fix the file, then run doctor again for the devices and the engines",
 	}
 	if errors.Is(err, fs.ErrPermission) {
 		finding.Fix = "sudo accelgate doctor"

@@ -1,4 +1,4 @@
-// Package doctor finds why a host's devices are not being used, and says how to mend it.
+// Package doctor finds why a host's devices are not being used, and says how to fix it.
 // It changes no setting.
 package doctor
 

@@ -17,7 +17,7 @@ func (h host) checkDevices() []Finding {
 	for _, problem := range h.inventory.Problems {
 		findings = append(findings, Finding{
 			ID: "host.discovery", Severity: Error, Message: problem, File: h.cfg.Path(),
-			Fix: "mend that, or take the provider out of discovery.providers; then:\nsudo accelgate refresh",
+			Fix: "fix that, or take the provider out of discovery.providers; then:\nsudo accelgate refresh",
 		})
 	}
 	bare := discovery.Driverless(h.cfg)
@@ -70,7 +70,7 @@ func noDriver(card discovery.BareCard) Finding {
 func (h host) unusable(device devices.Device) Finding {
 	finding := Finding{
 		ID: "host.device", Severity: Error, Message: fmt.Sprintf("%s is unusable: %s", device, device.Problem),
-		Fix: "see what the kernel says of the card, and once it is mended, refresh:\nsudo dmesg | grep -iF " +
+		Fix: "see what the kernel says of the card, and once it is fixed, refresh:\nsudo dmesg | grep -iF " +
 			shellWord(cmp.Or(strings.TrimSuffix(device.PCI, ".0"), device.Vendor, string(device.Kind))) + "\nsudo accelgate refresh",
 	}
 	if node, missing := firstMissing(device.Nodes); missing {

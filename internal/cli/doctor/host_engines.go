@@ -17,7 +17,7 @@ func (h host) checkEngines() []Finding {
 		if wiring.Err != nil {
 			findings = append(findings, Finding{
 				ID: "host.engine", Severity: Warning, Message: fmt.Sprintf("%s's settings cannot be read: %v", wiring.Engine, wiring.Err),
-				Fix: "mend the file, or run doctor as root if it may not be read",
+				Fix: "fix the file, or run doctor as root if it may not be read",
 			})
 			continue
 		}
@@ -37,9 +37,9 @@ func (h host) checkRuntime(wirings []setup.Wiring) []Finding {
 	switch path := h.cfg.Runtime.Path; {
 	case path != "" && !exists(path):
 		finding.Message = fmt.Sprintf("runtime.path is %q, which does not exist, so the wrapper starts no container", path)
-		finding.Fix = "correct runtime.path, or remove it for runc, then crun, from the system folders"
+		finding.Fix = "correct runtime.path, or remove it for runc, then crun, from the system directories"
 	case path == "" && notFound != nil && wired:
-		finding.Message = "neither runc nor crun is in the system folders, so the wrapper starts no container"
+		finding.Message = "neither runc nor crun is in the system directories, so the wrapper starts no container"
 		finding.Fix = fmt.Sprintf("install runc, or in %s, set under [runtime]:\npath = \"/path/to/runc\"", h.configPath())
 	default:
 		return nil

@@ -19,7 +19,7 @@ import (
 // InstalledExecutor is where the accelgate-yarn package puts the setuid program.
 const InstalledExecutor = "/usr/lib/accelgate/bin/container-executor"
 
-// checkInstalledExecutor runs when no Hadoop folder says which program is in use.
+// checkInstalledExecutor runs when no Hadoop directory says which program is in use.
 // Until `setup yarn` gives it a group, nobody can run it, and there is nothing to get wrong.
 func checkInstalledExecutor() []Finding {
 	info, err := os.Stat(InstalledExecutor)

@@ -40,7 +40,7 @@ func (n *nodeManager) check() []Finding {
 }
 
 // severity is Error only where the NodeManager's executor is installed. Elsewhere
-// the folder may be a copy, and what this host lacks is no fault.
+// the directory may be a copy, and what this host lacks is no fault.
 func (n *nodeManager) severity() Severity {
 	if exists(n.executor) {
 		return Error
@@ -84,7 +84,7 @@ func (n *nodeManager) checkCgroup() []Finding {
 	finding.File = dir
 	if !onCgroupFS(dir) {
 		finding.Message = fmt.Sprintf("%q is not on a cgroup file system, so no rule can be set there", dir)
-		finding.Fix = fmt.Sprintf("set %s and the executor's cgroup root to the folder where cgroups are mounted, usually %s", keyMountPath, usualCgroupRoot)
+		finding.Fix = fmt.Sprintf("set %s and the executor's cgroup root to the directory where cgroups are mounted, usually %s", keyMountPath, usualCgroupRoot)
 		return []Finding{finding}
 	}
 	switch absent := !exists(dir); {
@@ -102,7 +102,7 @@ func (n *nodeManager) checkCgroup() []Finding {
 	return []Finding{finding}
 }
 
-// devicesMountParent is the folder that holds the v1 devices controller, if there is one.
+// devicesMountParent is the directory that holds the v1 devices controller, if there is one.
 func devicesMountParent() string {
 	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup")) // unreadable counts as none
 	for _, mount := range mounts {
@@ -113,7 +113,7 @@ func devicesMountParent() string {
 	return ""
 }
 
-// onCgroupFS asks of path, or else of the nearest folder above it that exists.
+// onCgroupFS asks of path, or else of the nearest directory above it that exists.
 func onCgroupFS(path string) bool {
 	var stat unix.Statfs_t
 	err := unix.Statfs(path, &stat)
@@ -134,7 +134,7 @@ func mayWrite(dir string) bool {
 	return uid != "0" || (gid != "0" && info.Mode()&0o020 != 0) || info.Mode()&0o002 != 0
 }
 
-// account guesses the NodeManager's from who owns its local folders.
+// account guesses the NodeManager's from who owns its local directories.
 func (n *nodeManager) account() string {
 	for _, dir := range n.cluster.daemon.get("yarn.nodemanager.local-dirs").List() {
 		if info, err := os.Stat(strings.TrimPrefix(dir, "file://")); err == nil {
@@ -176,7 +176,7 @@ func (n *nodeManager) checkDiscovery() []Finding {
 		return nil
 	}
 	finding := daemon.wrong("host.yarn-discovery", message+", so it cannot list the GPUs and does not start; accelgate's stand-in lists those of any vendor",
-		keyGPUDiscovery, "/usr/lib/accelgate/yarn", yarnSite) // Hadoop 3.3 takes only a folder
+		keyGPUDiscovery, "/usr/lib/accelgate/yarn", yarnSite) // Hadoop 3.3 takes only a directory
 	finding.Severity = n.severity()
 	return []Finding{finding}
 }

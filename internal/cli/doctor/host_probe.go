@@ -36,7 +36,7 @@ func (h host) probe(ctx context.Context) Finding {
 	if err := sandbox.Probe(ctx, h.cfg.StateDir, nodes); err != nil {
 		return Finding{
 			ID: "host.probe", Severity: Error, Message: "isolation is not proved: " + err.Error(),
-			Fix: "mend any host.cgroup finding, and check that no such node is one that every container has, as /dev/null is",
+			Fix: "fix any host.cgroup finding, and check that no such node is one that every container has, as /dev/null is",
 		}
 	}
 	return Finding{ID: "host.probe", Severity: OK, Message: "in a sandbox, a permitted device opened, and the kernel refused " + strings.Join(names, ", ")}

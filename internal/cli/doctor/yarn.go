@@ -22,9 +22,9 @@ type Hadoop struct {
 	Job []hadoopconf.Property
 }
 
-// A cluster is what a folder says about devices.
+// A cluster is what a directory says about devices.
 type cluster struct {
-	*folder
+	*directory
 	types    []string
 	plugins  []string
 	requests []jobRequest
@@ -35,7 +35,7 @@ type cluster struct {
 	allowed   devices.Request // policy.allowed
 }
 
-// check needs nothing of the host, so a copied folder gives the same findings. Two things count
+// check needs nothing of the host, so a copied directory gives the same findings. Two things count
 // if they are there: an [executor] table in ours, and an inventory to hold lists of devices against.
 // It also returns what the files ask of the NodeManager's host, if they could be read.
 func (h Hadoop) check(ours *config.Config, inventory []devices.Device) ([]Finding, *nodeManager) {
@@ -59,7 +59,7 @@ func (h Hadoop) check(ours *config.Config, inventory []devices.Device) ([]Findin
 }
 
 func (h Hadoop) read(ours *config.Config, inventory []devices.Device) *cluster {
-	c := &cluster{folder: readFolder(h.Dir, h.Job), inventory: inventory}
+	c := &cluster{directory: readDirectory(h.Dir, h.Job), inventory: inventory}
 	c.executor = c.readExecutorFile(ours)
 	c.allowed, _ = devices.ParseRequest(ours.Policy.Allowed) // checked with the config
 	types := c.daemon.get(keyTypes)

@@ -25,15 +25,15 @@ func (c *cluster) checkAllowedGPUs() []Finding {
 	if list.Valueless || list.Value == discoverAll || !slices.Contains(c.wanted, gpuResource) {
 		return nil
 	}
-	cause, mended := c.gpuListFault(list.Value)
+	cause, fixed := c.gpuListFault(list.Value)
 	if cause == "" {
 		return nil
 	}
-	return []Finding{c.daemon.wrong("yarn.allowed-devices", "the list of GPUs "+cause, keyAllowedGPUs, mended, yarnSite)}
+	return []Finding{c.daemon.wrong("yarn.allowed-devices", "the list of GPUs "+cause, keyAllowedGPUs, fixed, yarnSite)}
 }
 
 // gpuListFault gives the list's first fault, and a list that keeps as many of the operator's choices as can be told.
-func (c *cluster) gpuListFault(list string) (cause, mended string) {
+func (c *cluster) gpuListFault(list string) (cause, fixed string) {
 	form := regexp.MustCompile(`^(\d{1,9})(:(\d{1,9}))?$`)
 	known := c.offered(devices.GPU)
 	var causes, kept []string
@@ -113,8 +113,8 @@ func (c *cluster) checkAllowedFPGAs() []Finding {
 	}
 	var findings []Finding
 	if list := c.daemon.get(keyAllowedFPGAs); !list.Valueless && !strings.EqualFold(list.Value, discoverAll) {
-		if cause, mended := c.fpgaMinorsFault(list.Value); cause != "" {
-			findings = append(findings, c.daemon.wrong("yarn.allowed-devices", "the list of allowed FPGAs "+cause, keyAllowedFPGAs, mended, yarnSite))
+		if cause, fixed := c.fpgaMinorsFault(list.Value); cause != "" {
+			findings = append(findings, c.daemon.wrong("yarn.allowed-devices", "the list of allowed FPGAs "+cause, keyAllowedFPGAs, fixed, yarnSite))
 		}
 	}
 	if list := c.daemon.get(keyAvailableFPGAs); !list.Valueless {
@@ -130,7 +130,7 @@ func (c *cluster) lacksFPGA(minor int) bool {
 	return !found && len(c.offered(devices.FPGA)) > 0
 }
 
-func (c *cluster) fpgaMinorsFault(list string) (cause, mended string) {
+func (c *cluster) fpgaMinorsFault(list string) (cause, fixed string) {
 	var kept []string
 	for _, item := range regexp.MustCompile(`\b\d\b`).FindAllString(list, -1) {
 		if minor, _ := strconv.Atoi(item); c.lacksFPGA(minor) {

@@ -101,7 +101,7 @@ func (c *cluster) checkExecutorFile() []Finding {
 	if file.refused != nil {
 		return []Finding{{
 			ID: "yarn.file", Severity: Error, File: file.Path, Line: lineIn(file.refused, file.Path), Message: file.refused.Error(),
-			Fix: "mend the file: the executor refuses it, and the NodeManager does not start",
+			Fix: "fix the file: the executor refuses it, and the NodeManager does not start",
 		}}
 	}
 	var findings []Finding

@@ -23,11 +23,11 @@ func (v view) wrong(id, message, name, value, home string) Finding {
 		finding.Fix = "give the job:\n-D " + shellWord(name+"="+value)
 	case set:
 		finding.Fix = replacement(place, element)
-	case v.folder.present[home]:
-		finding.File = v.folder.path(home)
+	case v.directory.present[home]:
+		finding.File = v.directory.path(home)
 		finding.Fix = fmt.Sprintf("in %s, add above </configuration>:\n%s", finding.File, element)
 	default:
-		finding.File = v.folder.path(home)
+		finding.File = v.directory.path(home)
 		finding.Fix = fmt.Sprintf("create %s:\n<configuration>\n  %s\n</configuration>", finding.File, strings.ReplaceAll(element, "\n", "\n  "))
 	}
 	return finding
@@ -47,7 +47,7 @@ func (v view) whyNot(name string) string {
 	if expanded := v.get(name); strings.Contains(expanded.Value, "${") {
 		return fmt.Sprintf("; %.80q holds a ${…} that neither these files nor this environment set", expanded.Value)
 	}
-	for _, other := range v.folder.written {
+	for _, other := range v.directory.written {
 		if other.Name != name || other.Valueless || other.Trimmed() == inForce.Trimmed() {
 			continue
 		}

@@ -64,7 +64,7 @@ func (r jobRequest) amount() (amount, error) {
 	return parseAmount(r.text)
 }
 
-func (r jobRequest) rewrite(mended amount) string { return r.before + mended.String() + r.after }
+func (r jobRequest) rewrite(fixed amount) string { return r.before + fixed.String() + r.after }
 
 // asksFor counts a malformed request too: it has a finding of its own.
 func (c *cluster) asksFor(resource string) bool {

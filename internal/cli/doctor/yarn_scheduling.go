@@ -37,15 +37,15 @@ func readPlugins(daemon view) []string {
 
 func (c *cluster) checkResourceTypes() []Finding {
 	validName := regexp.MustCompile(`^(([[:alnum:]]([[:alnum:]-]*[[:alnum:]])?\.)*[[:alnum:]]([[:alnum:]-]*[[:alnum:]])?/)?[[:alpha:]][\w.-]*$`)
-	var causes, mended []string
+	var causes, fixed []string
 	for _, name := range c.types {
 		switch {
-		case slices.Contains(mended, name):
+		case slices.Contains(fixed, name):
 			causes = append(causes, fmt.Sprintf("%.80q is declared twice, so YARN does not start", name))
 		case !validName.MatchString(name) || slices.Contains([]string{"memory", "memory-mb", "vcores"}, name):
 			causes = append(causes, fmt.Sprintf("%.80q may not be declared as a resource type, so YARN does not start", name))
 		default:
-			mended = append(mended, name)
+			fixed = append(fixed, name)
 		}
 	}
 	for _, device := range c.wanted {
@@ -57,12 +57,12 @@ func (c *cluster) checkResourceTypes() []Finding {
 			cause = "the NodeManager's " + device + " plugin is on"
 		}
 		causes = append(causes, cause+", but it is not a declared resource type, so none is ever scheduled")
-		mended = append(mended, device)
+		fixed = append(fixed, device)
 	}
 	if len(causes) == 0 {
 		return nil
 	}
-	return []Finding{c.daemon.wrong("yarn.resource-type", strings.Join(causes, "; "), keyTypes, strings.Join(mended, ","), resourceTypes)}
+	return []Finding{c.daemon.wrong("yarn.resource-type", strings.Join(causes, "; "), keyTypes, strings.Join(fixed, ","), resourceTypes)}
 }
 
 func (c *cluster) checkPlugins() []Finding {

@@ -10,7 +10,7 @@ import (
 	"accelgate/internal/hadoop/hadoopconf"
 )
 
-// maxTypoDistance allows a swapped pair of letters, or two slips. Real names differ by more.
+// maxTypoDistance allows a swapped pair of letters, or two typos. Real names differ by more.
 const maxTypoDistance = 2
 
 // namesThatMatter are the properties between a device and a job.
@@ -57,14 +57,14 @@ func (c *cluster) checkTypos() []Finding {
 func nearMiss(name string, known []string) (meant string, found bool) {
 	plain := strings.ReplaceAll(strings.ToLower(name), "_", "-")
 	// Slips that are far in letters and near in the mind.
-	for _, slip := range [][2]string{
+	for _, typo := range [][2]string{
 		{".resource.gpu", ".resource." + gpuResource}, {".resource.fpga", ".resource." + fpgaResource},
 		{".linux-container-executor.class", ".container-executor.class"},
 		{"nodemanager.container-executor.", "nodemanager.linux-container-executor."},
 		{".allowed-devices", ".allowed-gpu-devices"}, {".allowed-devices", ".allowed-fpga-devices"},
 	} {
-		if mended := strings.Replace(plain, slip[0], slip[1], 1); mended != plain && slices.Contains(known, mended) {
-			return mended, true
+		if fixed := strings.Replace(plain, typo[0], typo[1], 1); fixed != plain && slices.Contains(known, fixed) {
+			return fixed, true
 		}
 	}
 	best := maxTypoDistance + 1

@@ -47,19 +47,19 @@ func (c *cluster) checkUnits() []Finding {
 }
 
 func (c *cluster) checkDeclaredUnit(resource, unit string) []Finding {
-	var mended, message string
+	var fixed, message string
 	switch {
 	case unit != "" && isDevice(resource):
 		message = fmt.Sprintf("%s is counted in whole devices, and YARN does not start with its unit set to %.20q", resource, unit)
 	case unitSize(unit) == nil:
 		message = fmt.Sprintf("%.80q has the unknown unit %.20q; YARN knows %s", resource, unit, knownUnits)
 		if trimmed := strings.TrimSpace(unit); unitSize(trimmed) != nil {
-			mended = trimmed
+			fixed = trimmed
 		}
 	default:
 		return nil
 	}
-	return []Finding{c.daemon.wrong("yarn.units", message, typeKey(resource, "units"), mended, resourceTypes)}
+	return []Finding{c.daemon.wrong("yarn.units", message, typeKey(resource, "units"), fixed, resourceTypes)}
 }
 
 func (c *cluster) nodeAmount(resource, unit string) ([]ceiling, []Finding) {
@@ -69,10 +69,10 @@ func (c *cluster) nodeAmount(resource, unit string) ([]ceiling, []Finding) {
 	if !set {
 		return nil, nil
 	}
-	mended := amount{1, unit}
+	fixed := amount{1, unit}
 	written, err := parseAmount(property.Value)
 	if tidy, tidyErr := parseAmount(strings.ReplaceAll(c.node.get(key).Trimmed(), " ", "")); tidyErr == nil {
-		mended = tidy
+		fixed = tidy
 	}
 	if strings.ContainsAny(property.Value, " $") {
 		err = errors.New("holds a space or a ${…}, and the NodeManager takes this value as it stands")
@@ -81,15 +81,15 @@ func (c *cluster) nodeAmount(resource, unit string) ([]ceiling, []Finding) {
 		converted, exact, overflow := written.in(unit)
 		switch {
 		case overflow != nil:
-			err, mended = fmt.Errorf("%w when converted to %s, the declared unit", overflow, unitName(unit)), largest(written.unit, unit)
+			err, fixed = fmt.Errorf("%w when converted to %s, the declared unit", overflow, unitName(unit)), largest(written.unit, unit)
 		case !exact && isDevice(resource):
-			err, mended = errors.New("is a fraction of a device"), amount{max(converted.value, 1), unit}
+			err, fixed = errors.New("is a fraction of a device"), amount{max(converted.value, 1), unit}
 		default:
 			return []ceiling{{converted, c.node, key, "the node's amount", false}}, nil
 		}
 	}
 	message := fmt.Sprintf("the node's amount of %.80s, %.40q, %v", resource, property.Value, err)
-	return nil, []Finding{c.node.wrong("yarn.units", message, key, mended.String(), nodeResources)}
+	return nil, []Finding{c.node.wrong("yarn.units", message, key, fixed.String(), nodeResources)}
 }
 
 func (c *cluster) maximum(resource, unit string) (ceilings []ceiling, findings []Finding) {
@@ -134,9 +134,9 @@ func parseLong(text string) (int64, error) {
 }
 
 func (c *cluster) checkRequest(request jobRequest, unit string, ceilings []ceiling) []Finding {
-	wrong := func(cause string, mended amount) []Finding {
+	wrong := func(cause string, fixed amount) []Finding {
 		message := fmt.Sprintf("the job's request for %.80s, %.40q, %s", request.resource, request.text, cause)
-		return []Finding{c.job.wrong("yarn.units", message, request.key, request.rewrite(mended), mapredSite)}
+		return []Finding{c.job.wrong("yarn.units", message, request.key, request.rewrite(fixed), mapredSite)}
 	}
 	asked, err := request.amount()
 	if errors.Is(err, errFraction) {

@@ -80,7 +80,7 @@ func (h Host) profile(engine Engine, configFile string) (profile, error) {
 	return p, nil
 }
 
-// glob lists what matches but for folders, and planned if it would once it is written.
+// glob lists what matches but for directories, and planned if it would once it is written.
 func glob(pattern, planned string) []string {
 	files, _ := filepath.Glob(pattern) // a bad pattern matches nothing
 	files = slices.DeleteFunc(files, func(path string) bool { return exists(path + "/.") })

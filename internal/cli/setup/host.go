@@ -15,7 +15,7 @@ import (
 type Host struct {
 	// Root stands for /, if set.
 	Root string
-	// Programs is the folder that holds accelgate-runtime and accelgate-hook.
+	// Programs is the directory that holds accelgate-runtime and accelgate-hook.
 	Programs string
 	// UserSettings is a user's ~/.config, when their rootless engines are meant.
 	UserSettings string

@@ -13,7 +13,7 @@ import (
 // populated reports whether a cgroup, or one below it, may have a process.
 func populated(dir string) bool {
 	group := cgroup.Group{Dir: dir, V2: unix.Access(dir+"/cgroup.events", unix.F_OK) == nil}
-	// On v1 the folders are read one by one, and a process that moves between
+	// On v1 the directories are read one by one, and a process that moves between
 	// them can slip past one search.
 	for range 2 {
 		if found, err := group.Populated(); found || err != nil {

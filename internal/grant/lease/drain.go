@@ -94,8 +94,8 @@ func Drains(cfg *config.Config) (DrainList, error) {
 	return file.Drains, nil
 }
 
-// TakeOut drains devices. Draining one again changes only its reason.
-func TakeOut(cfg *config.Config, list []devices.Device, user, reason string) error {
+// DrainDevices drains devices. Draining one again changes only its reason.
+func DrainDevices(cfg *config.Config, list []devices.Device, user, reason string) error {
 	user, reason = plain(user, maxLabel), plain(reason, maxAuditText)
 	return changeDrains(cfg, list, event{Event: "drain", User: user, Reason: reason}, func(drains DrainList) DrainList {
 		for _, d := range list {
@@ -109,8 +109,8 @@ func TakeOut(cfg *config.Config, list []devices.Device, user, reason string) err
 	})
 }
 
-// PutBack ends the drains of devices and of their slices, and returns those left.
-func PutBack(cfg *config.Config, list []devices.Device, user string) (left DrainList, err error) {
+// ResumeDevices ends the drains of devices and of their slices, and returns those left.
+func ResumeDevices(cfg *config.Config, list []devices.Device, user string) (left DrainList, err error) {
 	err = changeDrains(cfg, list, event{Event: "resume", User: plain(user, maxLabel)}, func(drains DrainList) DrainList {
 		left = slices.DeleteFunc(drains, func(drain Drain) bool {
 			return slices.ContainsFunc(list, func(d devices.Device) bool { return drain.Is(d) || drain.isSliceOf(d) })

@@ -28,7 +28,7 @@ type Holder struct {
 	Container, Command, User string
 	// Pid keeps the lease alive while that process lives.
 	Pid int
-	// Cgroup is a folder, which may not exist yet. It keeps the lease alive
+	// Cgroup is a directory, which may not exist yet. It keeps the lease alive
 	// while it has a process.
 	Cgroup string
 }

@@ -124,7 +124,7 @@ func TestAnUnreadableLedgerRefusesAndStaysAsItIs(t *testing.T) {
 		before := testrig.ReadFile(t, Path(cfg))
 		err := Record(cfg, self("b"), gpus(1))
 		if err == nil || !strings.Contains(err.Error(), cause) || !strings.HasSuffix(err.Error(), "remove "+Path(cfg)) {
-			t.Errorf("got %v, want %q and the mend", err, cause)
+			t.Errorf("got %v, want %q and the fix", err, cause)
 		}
 		if testrig.ReadFile(t, Path(cfg)) != before {
 			t.Errorf("%s: the ledger was changed", cause)
@@ -210,7 +210,7 @@ func TestOthersCanReadAllButTheLockWhateverTheUmask(t *testing.T) {
 	defer syscall.Umask(syscall.Umask(0o077))
 	cfg := newConfig(t)
 	testrig.Check(t, Record(cfg, self("a"), gpus(0)))
-	testrig.Check(t, TakeOut(cfg, gpus(0), "", ""))
+	testrig.Check(t, DrainDevices(cfg, gpus(0), "", ""))
 	for path, want := range map[string]fs.FileMode{
 		cfg.StateDir: 0o755, cfg.DataDir: 0o755, Path(cfg): 0o644, drainsPath(cfg): 0o644, Path(cfg) + ".lock": 0o600,
 	} {
@@ -236,7 +236,7 @@ func TestADrainFollowsTheCard(t *testing.T) {
 		"has only an index":         {card(0, "", ""), card(0, "", ""), true},
 	} {
 		cfg := newConfig(t)
-		testrig.Check(t, TakeOut(cfg, []devices.Device{c.then}, "", ""))
+		testrig.Check(t, DrainDevices(cfg, []devices.Device{c.then}, "", ""))
 		drains, err := Drains(cfg)
 		if _, drained := drains.Of(c.now); err != nil || drained != c.want {
 			t.Errorf("%s: drained is %v, %v", name, drained, err)
@@ -254,7 +254,7 @@ func TestACgroupKeepsALeaseAndItsNamesakeDoesNot(t *testing.T) {
 			testrig.Check(t, os.WriteFile(dir+"/cgroup.procs", fmt.Append(nil, member.Pid()), 0))
 			return member
 		}
-		// As the wrapper does: the folder does not exist yet.
+		// As the wrapper does: the directory does not exist yet.
 		start := func(key, dir string) *testrig.Process {
 			wrapper := sleeper(t)
 			testrig.Check(t, Record(cfg, Holder{Key: key, Pid: wrapper.Pid(), Cgroup: dir}, gpus(0)))
@@ -278,7 +278,7 @@ func TestACgroupKeepsALeaseAndItsNamesakeDoesNot(t *testing.T) {
 		join(group.Dir + "/b")
 		wantLive(t, cfg)
 
-		// As the hook does: the newcomer is in the old folder before it asks.
+		// As the hook does: the newcomer is in the old directory before it asks.
 		start("followed", group.Dir+"/c").Stop(syscall.SIGKILL)
 		testrig.Check(t, Record(cfg, Holder{Key: "new", Pid: join(group.Dir + "/c").Pid(), Cgroup: group.Dir + "/c"}, gpus(1)))
 		wantLive(t, cfg, "new:gpu=1")
@@ -292,9 +292,9 @@ func TestAFullDiskLosesNothing(t *testing.T) {
 		testrig.Tmpfs(t, cfg.StateDir, 1<<20)
 		cfg.DataDir = cfg.StateDir
 		testrig.Check(t, Record(cfg, self("a"), gpus(0)))
-		testrig.Check(t, TakeOut(cfg, gpus(2), "", ""))
+		testrig.Check(t, DrainDevices(cfg, gpus(2), "", ""))
 		free := testrig.FillDisk(t, cfg.StateDir)
-		for _, err := range []error{Record(cfg, self("b"), gpus(1)), TakeOut(cfg, gpus(3), "", "")} {
+		for _, err := range []error{Record(cfg, self("b"), gpus(1)), DrainDevices(cfg, gpus(3), "", "")} {
 			if !errors.Is(err, syscall.ENOSPC) {
 				t.Errorf("got %v, want a full disk", err)
 			}

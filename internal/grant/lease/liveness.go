@@ -44,7 +44,7 @@ func (l *Lease) cgroupLives() bool {
 		return false
 	}
 	if l.inode == 0 {
-		l.inode, l.line = inode, "" // from now on, a new folder of this name is another's
+		l.inode, l.line = inode, "" // from now on, a new directory of this name is another's
 	}
 	return true
 }

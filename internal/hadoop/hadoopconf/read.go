@@ -38,7 +38,7 @@ func (e *Error) Unwrap() error { return e.Err }
 // Read returns a file's properties in order, with those of the files it
 // includes. Every error is an *Error; it is fs.ErrNotExist only if path itself is absent.
 func Read(path string) ([]Property, error) {
-	reader := reader{folder: filepath.Dir(path), bytesLeft: maxBytes}
+	reader := reader{directory: filepath.Dir(path), bytesLeft: maxBytes}
 	err := reader.read(path)
 	if err == nil {
 		return reader.properties, nil
@@ -51,7 +51,7 @@ func Read(path string) ([]Property, error) {
 
 // A reader gathers one file and its includes.
 type reader struct {
-	folder     string
+	directory  string
 	open       []fs.FileInfo
 	includes   int
 	bytesLeft  int64
@@ -89,13 +89,13 @@ func (r *reader) include(href string) (found bool, err error) {
 	path := href
 	if address, err := url.Parse(href); err == nil && address.Scheme != "" {
 		if address.Scheme != "file" {
-			return false, fmt.Errorf("the include %q is not a local file, and nothing is fetched; save it in %s and include that", href, r.folder)
+			return false, fmt.Errorf("the include %q is not a local file, and nothing is fetched; save it in %s and include that", href, r.directory)
 		}
 		path = address.Opaque + address.Path
 	}
-	// Hadoop looks beside the outermost file, also from an include in another folder.
+	// Hadoop looks beside the outermost file, also from an include in another directory.
 	if !filepath.IsAbs(path) {
-		path = filepath.Join(r.folder, path)
+		path = filepath.Join(r.directory, path)
 	}
 	err = r.read(path)
 	if _, placed := errors.AsType[*Error](err); err == nil || placed {

@@ -33,7 +33,7 @@ func (r Root) NodeByNumber(major, minor uint32) (devices.Node, bool) {
 	// Some board vendors' drivers tell sysfs nothing.
 	for _, pattern := range []string{"/dev/*", "/dev/*/*"} {
 		for _, name := range r.Glob(pattern) {
-			if folder := path.Dir(name); folder == "/dev/shm" || folder == "/dev/fd" || !r.is(name, fs.ModeCharDevice) {
+			if directory := path.Dir(name); directory == "/dev/shm" || directory == "/dev/fd" || !r.is(name, fs.ModeCharDevice) {
 				continue
 			}
 			if node, ok := r.numbered(name, major, minor); ok {
@@ -49,7 +49,7 @@ func (r Root) numbered(name string, major, minor uint32) (devices.Node, bool) {
 	return node, err == nil && !node.Block && node.Major == major && node.Minor == minor
 }
 
-// Watch outdates an inventory when the file at name is replaced, or a folder's entries change.
+// Watch outdates an inventory when the file at name is replaced, or a directory's entries change.
 func (r Root) Watch(name string) devices.Watch { return devices.Watch{Path: r.Path(name)} }
 
 // WatchContent is Watch for /proc and /sys, whose times say nothing.

@@ -12,7 +12,7 @@ import (
 	"accelgate/devices"
 )
 
-// Bus is the folder that lists every PCI function.
+// Bus is the directory that lists every PCI function.
 const Bus = "/sys/bus/pci/devices"
 
 // Address is devices.ParsePCI for a tool's text: "" stands for none.

@@ -1,5 +1,5 @@
 // Package sysfs reads what the kernel says of a machine's hardware, from the
-// /sys, /proc and /dev below one folder.
+// /sys, /proc and /dev below one directory.
 package sysfs
 
 import (
@@ -14,7 +14,7 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 )
 
-// Root is the folder that stands for "/". Its methods take and return paths
+// Root is the directory that stands for "/". Its methods take and return paths
 // as seen from inside it, such as "/sys/class/drm". Attributes come and go with
 // drivers, so one that cannot be read is simply empty.
 type Root string

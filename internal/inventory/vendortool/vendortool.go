@@ -20,8 +20,8 @@ import (
 	"accelgate/internal/text/textfile"
 )
 
-// Locate returns the program that a setting names, itself or by its folder.
-// With no setting, it looks in the system folders below root, and may return "".
+// Locate returns the program that a setting names, itself or by its directory.
+// With no setting, it looks in the system directories below root, and may return "".
 func Locate(setting, name string, root sysfs.Root) string {
 	if info, err := os.Stat(setting); err == nil && info.IsDir() {
 		return filepath.Join(setting, name)
@@ -55,7 +55,7 @@ func Vet(path string) error {
 // it printed, also when it fails. The setting is named in errors.
 func Text(ctx context.Context, setting, path string, env []string, args ...string) (string, error) {
 	if path == "" {
-		return "", fmt.Errorf("the program is not in the system folders; install it, or set %s", setting)
+		return "", fmt.Errorf("the program is not in the system directories; install it, or set %s", setting)
 	}
 	if err := Vet(path); errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("%q does not exist; correct %s", path, setting)

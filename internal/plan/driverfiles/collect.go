@@ -19,7 +19,7 @@ const (
 // collect removes the stages that have been out of date for a while and that
 // nothing has mounted. A failure costs only disk space, and the next refresh tries again.
 func collect(dir string, current []string) {
-	lock, err := lockFolder(dir)
+	lock, err := lockDirectory(dir)
 	if err != nil {
 		return
 	}

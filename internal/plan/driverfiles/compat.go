@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// compatFolder is where CUDA's images keep a user-space driver that runs on older kernel modules.
-	compatFolder = "/usr/local/cuda/compat"
-	maxCompat    = 256
+	// compatDirectory is where CUDA's images keep a user-space driver that runs on older kernel modules.
+	compatDirectory = "/usr/local/cuda/compat"
+	maxCompat       = 256
 )
 
 // forwardCompatible lists the libraries of the image's own driver, if that is
@@ -26,7 +26,7 @@ func (v view) forwardCompatible(driver devices.Driver, granted []devices.Device)
 	if !known || !wanted || slices.ContainsFunc(granted, isDesktopCard) {
 		return nil
 	}
-	dir := v.open(compatFolder, fs.ModeDir)
+	dir := v.open(compatDirectory, fs.ModeDir)
 	if dir == nil {
 		return nil
 	}
@@ -36,12 +36,12 @@ func (v view) forwardCompatible(driver devices.Driver, granted []devices.Device)
 		own, ok := parseVersion(strings.TrimPrefix(name, "libcuda.so."))
 		return ok && own[0] > host[0]
 	})
-	if !newer || !v.has(compatFolder+"/libcuda.so.1") {
+	if !newer || !v.has(compatDirectory+"/libcuda.so.1") {
 		return nil
 	}
 	for _, name := range slices.Sorted(slices.Values(names)) {
 		if strings.HasPrefix(name, "lib") && strings.Contains(name, ".so") {
-			entries = append(entries, ldcache.Entry{Name: name, Path: filepath.Join(compatFolder, name), Flags: ldcache.Flags(runtime.GOARCH)})
+			entries = append(entries, ldcache.Entry{Name: name, Path: filepath.Join(compatDirectory, name), Flags: ldcache.Flags(runtime.GOARCH)})
 		}
 	}
 	return entries

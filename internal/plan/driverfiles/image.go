@@ -21,8 +21,8 @@ import (
 	"accelgate/internal/sys/safefs"
 )
 
-// lockPatience bounds the wait for a root's lock, which a container on that root could keep.
-const lockPatience = 20 * time.Second
+// lockTimeout bounds the wait for a root's lock, which a container on that root could keep.
+const lockTimeout = 20 * time.Second
 
 // Image is a workload's files and variables. None of them is trusted.
 type Image struct {
@@ -34,7 +34,7 @@ type Image struct {
 	Env    []string
 	// FixedEnv is for a hook, which cannot set variables.
 	FixedEnv bool
-	// Scratch is a folder of the caller's that goes when the workload does, such as its bundle.
+	// Scratch is a directory of the caller's that goes when the workload does, such as its bundle.
 	Scratch string
 }
 
@@ -131,12 +131,12 @@ func (v view) rewrite(path string, change edit) error {
 	if _, _, covered := v.cover(path); covered || v.frozen {
 		return unix.EROFS
 	}
-	dir, err := v.ownFolder(filepath.Dir(path))
+	dir, err := v.ownDirectory(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	if err := safefs.Lock(dir, lockPatience); err != nil {
+	if err := safefs.Lock(dir, lockTimeout); err != nil {
 		return err
 	}
 	old, err := v.read(path)
@@ -149,8 +149,8 @@ func (v view) rewrite(path string, change edit) error {
 	return nil
 }
 
-// ownFolder opens /etc, or a folder in it, through no link. It makes /etc if the image has none.
-func (v view) ownFolder(path string) (*os.File, error) {
+// ownDirectory opens /etc, or a directory in it, through no link. It makes /etc if the image has none.
+func (v view) ownDirectory(path string) (*os.File, error) {
 	dir, err := os.Open(v.Root)
 	if err != nil {
 		return nil, err
@@ -180,7 +180,7 @@ func replace(dir *os.File, name string, content []byte) error {
 		return &fs.PathError{Op: "create", Path: filepath.Join(dir.Name(), name), Err: err}
 	}
 	file := os.NewFile(uintptr(fd), filepath.Join(dir.Name(), name))
-	// The folder's owner is the container's root, also in a user namespace.
+	// The directory's owner is the container's root, also in a user namespace.
 	if info, err := dir.Stat(); err == nil {
 		owner := info.Sys().(*syscall.Stat_t)
 		_ = file.Chown(int(owner.Uid), int(owner.Gid)) // a rootless engine may not, and need not

@@ -1,9 +1,9 @@
 // Package driverfiles brings a vendor's user-space driver into workloads. It
 // has three steps, so that a start does little:
 //
-//	Stage, at a refresh, gathers the files in a few folders;
-//	AddTo, for a request, adds mounts of those folders to a plan;
-//	Fit, for an image, makes its dynamic loader look in them.
+//	Stage, at a refresh, gathers the files in a few directories;
+//	AddTo, for a request, adds mounts of those directories to a plan;
+//	ConfigureLoader, for an image, makes its dynamic loader look in them.
 package driverfiles
 
 import (
@@ -17,7 +17,7 @@ import (
 	"accelgate/devices"
 )
 
-// Inside holds the staged folders in a workload. /dev is a fresh tmpfs, so
+// Inside holds the staged directories in a workload. /dev is a fresh tmpfs, so
 // mount points can be made there whatever the image is like.
 const Inside = "/dev/.accelgate/driver"
 
@@ -78,7 +78,7 @@ func AddTo(plan *devices.Plan, driver devices.Driver, capabilities []string) err
 		}
 	}
 	for _, library := range driver.Libraries {
-		name := folder(library.Capabilities)
+		name := directory(library.Capabilities)
 		plan.AddMount(devices.Mount{Source: filepath.Join(driver.Staged, name), Destination: filepath.Join(Inside, name)})
 	}
 	for _, file := range driver.Files {
@@ -95,10 +95,10 @@ func AddTo(plan *devices.Plan, driver devices.Driver, capabilities []string) err
 	return nil
 }
 
-// folder is named for all the capabilities that bring a library, such as
+// directory is named for all the capabilities that bring a library, such as
 // compute+graphics. A library then has one path, whatever a container asks
 // for, and containers on one root can share a loader cache.
-func folder(capabilities []string) string {
+func directory(capabilities []string) string {
 	return strings.Join(slices.Sorted(slices.Values(capabilities)), "+")
 }
 

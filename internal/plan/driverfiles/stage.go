@@ -27,7 +27,7 @@ const copyPatience = 5 * time.Minute
 // item is a file or a link in a stage.
 type item struct{ name, source, linkTo string }
 
-// Stage gathers each driver's files under the data folder, and sets its Staged
+// Stage gathers each driver's files under the data directory, and sets its Staged
 // or its Problem. A stage is named for its files and never changes, so an
 // upgrade makes a new one and takes nothing from a running container.
 func Stage(cfg *config.Config, inv devices.Inventory) devices.Inventory {
@@ -43,7 +43,7 @@ func Stage(cfg *config.Config, inv devices.Inventory) devices.Inventory {
 		}
 		staged, err := stage(dir, itemsOf(*driver), labelled)
 		if err != nil {
-			driver.Problem = fmt.Sprintf("its files could not be staged in %q: %v; mend that or set data_dir, then run accelgate refresh", dir, err)
+			driver.Problem = fmt.Sprintf("its files could not be staged in %q: %v; fix that or set data_dir, then run accelgate refresh", dir, err)
 			continue
 		}
 		driver.Staged, current = staged, append(current, staged)
@@ -59,7 +59,7 @@ func itemsOf(driver devices.Driver) (items []item) {
 		}
 	}
 	for _, library := range driver.Libraries {
-		dir, base := folder(library.Capabilities), filepath.Base(library.Source)
+		dir, base := directory(library.Capabilities), filepath.Base(library.Source)
 		add(item{name: filepath.Join(dir, base), source: library.Source})
 		for _, name := range library.Names {
 			add(item{name: filepath.Join(dir, name), linkTo: base})
@@ -80,7 +80,7 @@ func keyOf(items []item, labelled bool) (string, error) {
 	for _, item := range items {
 		var stat unix.Stat_t
 		if !filepath.IsLocal(item.name) {
-			return "", fmt.Errorf("%q leads out of the folder", item.name)
+			return "", fmt.Errorf("%q leads out of the directory", item.name)
 		}
 		if item.source != "" {
 			if err := unix.Stat(item.source, &stat); err != nil {
@@ -107,7 +107,7 @@ func stage(dir string, items []item, labelled bool) (string, error) {
 	if err := safefs.MkdirAll(dir); err != nil {
 		return "", err
 	}
-	lock, err := lockFolder(dir)
+	lock, err := lockDirectory(dir)
 	if err != nil {
 		return "", err
 	}
@@ -172,7 +172,7 @@ func copyFile(from, to string) error {
 	return errors.Join(err, target.Chmod(info.Mode().Perm()), target.Sync(), target.Close())
 }
 
-func lockFolder(dir string) (*os.File, error) {
+func lockDirectory(dir string) (*os.File, error) {
 	return safefs.LockPath(filepath.Join(dir, lockName), copyPatience)
 }
 

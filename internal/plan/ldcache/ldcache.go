@@ -20,7 +20,7 @@ const (
 
 	extensionMagic = 0xeaa42174
 	hwcapsSection  = 1
-	// An entry with this bit lies in a glibc-hwcaps folder, which its low half numbers.
+	// An entry with this bit lies in a glibc-hwcaps directory, which its low half numbers.
 	hwcapsBit = 1 << 62
 	maxPath   = 4096
 )
@@ -103,7 +103,7 @@ func Parse(data []byte) (Cache, error) {
 
 func (r *reader) readNew(start int) Cache {
 	var cache Cache
-	// glibc itself misreads the folders' names in a file of both formats.
+	// glibc itself misreads the directories' names in a file of both formats.
 	if at := r.number(start + 32); at != 0 && start == 0 {
 		cache.hwcaps = readHwcaps(reader{data: r.data}, at)
 	}
@@ -125,7 +125,7 @@ func (r *reader) readNew(start int) Cache {
 }
 
 // readHwcaps has a reader of its own: the loader survives a damaged extension.
-func readHwcaps(r reader, extension int) (folders []string) {
+func readHwcaps(r reader, extension int) (directories []string) {
 	if r.word(extension) != extensionMagic {
 		return nil
 	}
@@ -136,14 +136,14 @@ func readHwcaps(r reader, extension int) (folders []string) {
 		}
 		start := r.number(section + 8)
 		for at := start; at < start+r.number(section+12) && !r.damaged; at += 4 {
-			folders = append(folders, r.text(r.number(at)))
+			directories = append(directories, r.text(r.number(at)))
 		}
 		break
 	}
 	if r.damaged {
 		return nil
 	}
-	return folders
+	return directories
 }
 
 // Set makes each entry the only one for its name and ABI, and reports whether that is a change.
@@ -225,8 +225,8 @@ func (c *Cache) Bytes() []byte {
 		file = order.AppendUint64(order.AppendUint32(file, entry.osVersion), entry.hwcap)
 	}
 	var hwcaps []byte
-	for _, folder := range c.hwcaps {
-		hwcaps = appendName(hwcaps, folder)
+	for _, directory := range c.hwcaps {
+		hwcaps = appendName(hwcaps, directory)
 	}
 	order.PutUint32(file[20:], uint32(len(c.Entries)))
 	order.PutUint32(file[24:], uint32(len(names)))

@@ -22,7 +22,7 @@ func ldconfig(t testing.TB, args ...string) string {
 	return string(output)
 }
 
-// realCache has the real ldconfig index this machine's libraries, and one in a glibc-hwcaps folder.
+// realCache has the real ldconfig index this machine's libraries, and one in a glibc-hwcaps directory.
 func realCache(t testing.TB, format string) (path string, content []byte) {
 	dir := t.TempDir()
 	path = filepath.Join(dir, "cache")

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Members lists the processes in a cgroup's folder, and not those below it. One that is gone has none.
+// Members lists the processes in a cgroup's directory, and not those below it. One that is gone has none.
 func Members(dir string) ([]int, error) {
 	text, err := os.ReadFile(dir + "/cgroup.procs")
 	var pids []int

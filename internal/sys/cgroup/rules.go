@@ -30,7 +30,7 @@ func change(dir *os.File, nodes []devices.Node, v1, v2 func(*os.File, []devices.
 	switch {
 	case err != nil:
 	case mount.Type != unix.CGROUP_SUPER_MAGIC && mount.Type != unix.CGROUP2_SUPER_MAGIC:
-		return fmt.Errorf("%q is not a cgroup; name a folder of the devices hierarchy, or of cgroup v2", dir.Name())
+		return fmt.Errorf("%q is not a cgroup; name a directory of the devices hierarchy, or of cgroup v2", dir.Name())
 	case len(nodes) > MaxNodes:
 		return fmt.Errorf("%d nodes are over the limit of %d for one cgroup", len(nodes), MaxNodes)
 	case len(nodes) == 0:

@@ -141,7 +141,7 @@ func TestDenialThatV1WouldIgnoreIsRefused(t *testing.T) {
 	})
 }
 
-func TestAPlainFolderTakesNoRules(t *testing.T) {
+func TestAPlainDirectoryTakesNoRules(t *testing.T) {
 	dir, err := os.Open(t.TempDir())
 	testrig.Check(t, err)
 	defer dir.Close()

@@ -42,7 +42,7 @@ func denyV2(dir *os.File, nodes []devices.Node) error {
 }
 
 // withPrograms starts over if systemd, or another call, has swapped a program meanwhile: the
-// kernel replaces only one that is still attached. A lock on the folder would let any user stall root.
+// kernel replaces only one that is still attached. A lock on the directory would let any user stall root.
 func withPrograms(dir *os.File, edit func([]attached) error) (err error) {
 	const tries = 100
 	for range tries {

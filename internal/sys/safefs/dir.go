@@ -1,4 +1,4 @@
-// Package safefs does file work beneath held folders, one name at a time,
+// Package safefs does file work beneath held directories, one name at a time,
 // and never through a link that anyone but root could have planted.
 package safefs
 
@@ -20,19 +20,19 @@ const maxLinks = 40
 // ErrLink is the refusal to follow a symbolic link.
 var ErrLink = errors.New("is a symbolic link that others than root could have planted; name the real path")
 
-// Dir is a held folder: renaming or replacing its path does not change which one it is.
+// Dir is a held directory: renaming or replacing its path does not change which one it is.
 type Dir struct {
-	fd   int    // O_PATH, so a folder need not be readable
+	fd   int    // O_PATH, so a directory need not be readable
 	path string // for messages only
 }
 
-// OpenDir walks an absolute path. It follows a link only in a folder that root alone can write.
+// OpenDir walks an absolute path. It follows a link only in a directory that root alone can write.
 func OpenDir(unsafePath string) (*Dir, error) { return walk(unsafePath, 0) }
 
-// MakeDirs is OpenDir that makes missing folders.
+// MakeDirs is OpenDir that makes missing directories.
 func MakeDirs(unsafePath string, mode uint32) (*Dir, error) { return walk(unsafePath, mode) }
 
-// OpenParent holds the folder that a path's last name is in.
+// OpenParent holds the directory that a path's last name is in.
 func OpenParent(unsafePath string) (parent *Dir, name string, err error) {
 	if err := CheckPath(unsafePath); err != nil {
 		return nil, "", err
@@ -151,10 +151,10 @@ func (d *Dir) failed(op, name string, err error) error {
 	return fmt.Errorf("%s %q: %w", op, filepath.Join(d.path, name), err)
 }
 
-// Enter holds the folder that names lead to. It follows no link at all.
+// Enter holds the directory that names lead to. It follows no link at all.
 func (d *Dir) Enter(names ...string) (*Dir, error) { return d.descend(0, names) }
 
-// Make is Enter that makes missing folders.
+// Make is Enter that makes missing directories.
 func (d *Dir) Make(mode uint32, names ...string) (*Dir, error) { return d.descend(mode, names) }
 
 func (d *Dir) descend(makeMode uint32, names []string) (*Dir, error) {
@@ -169,10 +169,10 @@ func (d *Dir) descend(makeMode uint32, names []string) (*Dir, error) {
 	return next.descend(makeMode, names[1:])
 }
 
-// Reopen opens the folder for reading.
+// Reopen opens the directory for reading.
 func (d *Dir) Reopen() (*os.File, error) { return d.open(".", unix.O_RDONLY|unix.O_DIRECTORY, 0) }
 
-// Names lists the folder.
+// Names lists the directory.
 func (d *Dir) Names() ([]string, error) {
 	listing, err := d.Reopen()
 	if err != nil {
@@ -182,7 +182,7 @@ func (d *Dir) Names() ([]string, error) {
 	return listing.Readdirnames(0)
 }
 
-// Stat describes the folder itself.
+// Stat describes the directory itself.
 func (d *Dir) Stat() (stat unix.Stat_t, err error) {
 	if err := unix.Fstat(d.fd, &stat); err != nil {
 		return stat, d.failed("stat", ".", err)
@@ -190,7 +190,7 @@ func (d *Dir) Stat() (stat unix.Stat_t, err error) {
 	return stat, nil
 }
 
-// Give sets the folder's owner, group and mode.
+// Give sets the directory's owner, group and mode.
 func (d *Dir) Give(uid, gid int, mode uint32) error {
 	err := unix.Fchownat(d.fd, "", uid, gid, unix.AT_EMPTY_PATH)
 	if err == nil {
@@ -202,7 +202,7 @@ func (d *Dir) Give(uid, gid int, mode uint32) error {
 	return nil
 }
 
-// RemoveDir removes an empty folder. One that is already gone is no error.
+// RemoveDir removes an empty directory. One that is already gone is no error.
 func (d *Dir) RemoveDir(name string) error {
 	if err := CheckName(name); err != nil {
 		return err
@@ -213,16 +213,16 @@ func (d *Dir) RemoveDir(name string) error {
 	return nil
 }
 
-// Handle is a path that leads this process to the held folder, for calls that take no descriptor.
+// Handle is a path that leads this process to the held directory, for calls that take no descriptor.
 func (d *Dir) Handle() string { return "/proc/self/fd/" + strconv.Itoa(d.fd) }
 
-// Path is where the folder was when it was opened, with root's links resolved.
+// Path is where the directory was when it was opened, with root's links resolved.
 func (d *Dir) Path() string { return d.path }
 
 // Fd is an O_PATH descriptor, valid until Close.
 func (d *Dir) Fd() int { return d.fd }
 
-// Close lets go of the folder.
+// Close lets go of the directory.
 func (d *Dir) Close() {
 	if d.fd >= 0 {
 		_ = unix.Close(d.fd) // nothing is written through O_PATH

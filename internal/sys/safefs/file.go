@@ -14,7 +14,7 @@ import (
 // TempPrefix begins the name of a file that Put has not finished.
 const TempPrefix = ".draft-"
 
-// OpenFile opens a regular file in the folder: no link, and no pipe or device that could block.
+// OpenFile opens a regular file in the directory: no link, and no pipe or device that could block.
 func (d *Dir) OpenFile(name string, flags int, mode uint32) (*os.File, error) {
 	if err := CheckName(name); err != nil {
 		return nil, err

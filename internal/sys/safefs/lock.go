@@ -23,7 +23,7 @@ func LockPath(path string, patience time.Duration) (*os.File, error) {
 	return file, nil
 }
 
-// Lock locks an open file or folder. Close it also after a failure.
+// Lock locks an open file or directory. Close it also after a failure.
 func Lock(file *os.File, patience time.Duration) error {
 	err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 	if errors.Is(err, unix.EWOULDBLOCK) {

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 )
 
-// MkdirAll is MkdirAll for folders that every user can read, whatever the umask.
+// MkdirAll is MkdirAll for directories that every user can read, whatever the umask.
 func MkdirAll(path string) error {
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err

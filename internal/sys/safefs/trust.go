@@ -9,7 +9,7 @@ import (
 	"syscall"
 )
 
-// An UntrustedError names the file, folder or link that others than root could change.
+// An UntrustedError names the file, directory or link that others than root could change.
 type UntrustedError struct {
 	Path  string
 	fault string
@@ -19,13 +19,13 @@ func (e *UntrustedError) Error() string {
 	return fmt.Sprintf("%q %s, or move the file", e.Path, e.fault)
 }
 
-// CheckTrusted fails unless the file, every folder above it and every link on the way
+// CheckTrusted fails unless the file, every directory above it and every link on the way
 // are root's, and writable by no one else. Only root can then change what the
 // path names, so it is safe to open afterwards. A missing file's error matches
 // fs.ErrNotExist.
 func CheckTrusted(path string) error { return check(path, false) }
 
-// CheckTrustedProgram is CheckTrusted, but lets the path cross a sticky folder of root's, such
+// CheckTrustedProgram is CheckTrusted, but lets the path cross a sticky directory of root's, such
 // as /tmp, where no one else can replace root's entries. It is for a program
 // that root's config names.
 func CheckTrustedProgram(path string) error { return check(path, true) }
@@ -35,7 +35,7 @@ func check(path string, crossSticky bool) error {
 		return fmt.Errorf("%q is relative, so it cannot be trusted; give the full path", path)
 	}
 	reached, links := "/", 0
-	// The first, empty name stands for the root folder.
+	// The first, empty name stands for the root directory.
 	for names := strings.Split(path, "/"); len(names) > 0; {
 		next := filepath.Join(reached, names[0])
 		names = names[1:]

@@ -17,7 +17,7 @@ import (
 	"accelgate/internal/sys/safefs"
 )
 
-// SystemPath holds the folders that programs are looked for in. The caller's
+// SystemPath holds the directories that programs are looked for in. The caller's
 // PATH is never used.
 const SystemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -47,7 +47,7 @@ func Find(names ...string) (string, error) {
 
 // Sibling returns another of accelgate's programs: the one beside the running
 // program, or else the installed one. For a setuid program it must be root's
-// alone, since the caller may be able to write the folder.
+// alone, since the caller may be able to write the directory.
 func Sibling(name string) (string, error) {
 	path, err := findSibling(name)
 	if err != nil {

@@ -1,4 +1,4 @@
-// Package machine builds a folder that looks like a host with accelerators:
+// Package machine builds a directory that looks like a host with accelerators:
 // sys/, proc/, dev/ and NVIDIA's user-space driver. Point discovery.root at it.
 //
 //	m := machine.New(t)
@@ -41,7 +41,7 @@ type Machine struct {
 	ports  int // Intel FPGA ports so far
 }
 
-// New makes a machine with no accelerator in a temporary folder.
+// New makes a machine with no accelerator in a temporary directory.
 func New(t testing.TB) *Machine {
 	t.Helper()
 	dir := t.TempDir()

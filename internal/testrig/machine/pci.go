@@ -16,7 +16,7 @@ type PCI struct {
 	Bridges        []string // addresses from the root port down; none puts it on a root bus of its own
 }
 
-// AddPCI puts a function on the bus, and returns its folder under /sys/devices.
+// AddPCI puts a function on the bus, and returns its directory under /sys/devices.
 func (m *Machine) AddPCI(function PCI) string {
 	chain := append(append([]string{}, function.Bridges...), function.Address)
 	rootBus := chain[0][:len(chain[0])-len(":00.0")]

@@ -37,7 +37,7 @@ const WebPort = 8042
 // Cluster is one ResourceManager and one NodeManager.
 type Cluster struct {
 	Version          string // of Hadoop; $ACCELGATE_TEST_HADOOP, else 3.4.2. Change it before Start.
-	Dir              string // holds the folders below
+	Dir              string // holds the directories below
 	LocalDir, LogDir string // the NodeManager's
 	Hierarchy        string // as both configurations name it
 	CgroupDir        string // where the containers' device cgroups appear
@@ -62,8 +62,8 @@ func New(t testing.TB, host *testrig.Host) *Cluster {
 	testrig.Overlay(t, "/usr")
 	addAccounts(t, dir+"/home")
 	install(t)
-	for _, folder := range []string{c.LocalDir, c.LogDir, dir + "/recovery"} {
-		mkdirFor(t, folder, Daemons)
+	for _, directory := range []string{c.LocalDir, c.LogDir, dir + "/recovery"} {
+		mkdirFor(t, directory, Daemons)
 	}
 	c.configure(t, host, c.makeHierarchy(t))
 	t.Cleanup(func() {

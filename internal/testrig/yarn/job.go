@@ -25,7 +25,7 @@ type Job struct {
 	User        string // the submitter; Tenant if empty
 	GPUs, FPGAs int
 	Env         map[string]string
-	Files       []string // localized into the work folder, which starts the localizer's JVM
+	Files       []string // localized into the work directory, which starts the localizer's JVM
 }
 
 // Application is a submitted Job.

@@ -5,9 +5,9 @@ import (
 	"unicode/utf8"
 )
 
-// TOMLMend says what to do about a syntax error that a TOML library found on a line of the text.
+// TOMLFix says what to do about a syntax error that a TOML library found on a line of the text.
 // It looks at the line first, since the libraries name an unseen character only by its code.
-func TOMLMend(cause, text string, line int) string {
+func TOMLFix(cause, text string, line int) string {
 	lines := strings.Split(text, "\n")
 	written := strings.TrimSuffix(lines[min(max(line, 1), len(lines))-1], "\r")
 	statement, _, _ := strings.Cut(written, "#")

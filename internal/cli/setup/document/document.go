@@ -202,7 +202,7 @@ func faultOnLine(text []byte, line int, language string, err error) error {
 	if lines := bytes.Split(text, []byte("\n")); line <= len(lines) && bytes.ContainsRune(lines[line-1], '\u00a0') {
 		return fmt.Errorf("line %d is not %s, and has a no-break space (U+00A0); type a plain one", line, language)
 	}
-	return fmt.Errorf("line %d: %w; mend the %s", line, err, language)
+	return fmt.Errorf("line %d: %w; fix the %s", line, err, language)
 }
 
 func lineStart(text []byte, offset int) int { return bytes.LastIndexByte(text[:offset], '\n') + 1 }

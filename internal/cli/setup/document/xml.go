@@ -29,7 +29,7 @@ func (XML) parse(text []byte) ([]entry, error) {
 		if errors.Is(err, io.EOF) {
 			return nil, errors.New("it has no <configuration> and </configuration>; give the NodeManager's yarn-site.xml")
 		} else if err != nil {
-			return nil, fmt.Errorf("%w; mend the XML", err)
+			return nil, fmt.Errorf("%w; fix the XML", err)
 		}
 		switch element := token.(type) {
 		case xml.EndElement:
@@ -44,7 +44,7 @@ func (XML) parse(text []byte) ([]entry, error) {
 			}
 			property, isFinal, err := xmlProperty(decoder)
 			if err != nil {
-				return nil, fmt.Errorf("%w; mend the XML", err)
+				return nil, fmt.Errorf("%w; fix the XML", err)
 			}
 			// Of several, Hadoop takes the first that is final, or else the last with a value.
 			if element.Name.Local != "property" || property.value.end == 0 || final[property.key[0]] {

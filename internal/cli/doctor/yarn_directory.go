@@ -23,9 +23,9 @@ const (
 // maxFaults keeps one bad variable, used everywhere, from filling the screen.
 const maxFaults = 10
 
-// A folder is a Hadoop configuration folder, as each of its readers sees it.
+// A directory is a Hadoop configuration directory, as each of its readers sees it.
 // A property in a file that its reader does not load does nothing.
-type folder struct {
+type directory struct {
 	dir string
 	// written has every property of every file, and the job's, in force or not.
 	written []hadoopconf.Property
@@ -39,11 +39,11 @@ type folder struct {
 // A view is the files that one part of YARN loads.
 type view struct {
 	hadoopconf.Config
-	folder *folder
+	directory *directory
 }
 
-func readFolder(dir string, job []hadoopconf.Property) *folder {
-	f := &folder{dir: dir, present: map[string]bool{}}
+func readDirectory(dir string, job []hadoopconf.Property) *directory {
+	f := &directory{dir: dir, present: map[string]bool{}}
 	files := map[string][]hadoopconf.Property{}
 	for _, name := range []string{coreSite, yarnSite, resourceTypes, nodeResources, capacityScheduler, mapredSite} {
 		properties, err := hadoopconf.Read(f.path(name))
@@ -60,7 +60,7 @@ func readFolder(dir string, job []hadoopconf.Property) *folder {
 		f.faults = append(f.faults, Finding{
 			ID: "yarn.file", Severity: Error, File: f.path(yarnSite),
 			Message: fmt.Sprintf("%q has no %s, nor any other of Hadoop's files", dir, yarnSite),
-			Fix:     "give --hadoop-conf the NodeManager's configuration folder, often /etc/hadoop/conf or $HADOOP_HOME/etc/hadoop",
+			Fix:     "give --hadoop-conf the NodeManager's configuration directory, often /etc/hadoop/conf or $HADOOP_HOME/etc/hadoop",
 		})
 	}
 	f.written = append(f.written, job...)
@@ -75,10 +75,10 @@ func readFolder(dir string, job []hadoopconf.Property) *folder {
 	return f
 }
 
-func (f *folder) path(name string) string { return filepath.Join(f.dir, name) }
+func (f *directory) path(name string) string { return filepath.Join(f.dir, name) }
 
-func (f *folder) fault(err error) {
-	finding := Finding{ID: "yarn.file", Severity: Error, Message: err.Error(), Fix: "mend the file, then run doctor again for the other checks"}
+func (f *directory) fault(err error) {
+	finding := Finding{ID: "yarn.file", Severity: Error, Message: err.Error(), Fix: "fix the file, then run doctor again for the other checks"}
 	if placed, ok := errors.AsType[*hadoopconf.Error](err); ok {
 		finding.File, finding.Line = placed.File, placed.Line
 	}
@@ -87,11 +87,11 @@ func (f *folder) fault(err error) {
 	}
 }
 
-// get returns the value in force. One that cannot be expanded is a fault of the folder.
+// get returns the value in force. One that cannot be expanded is a fault of the directory.
 func (v view) get(name string) hadoopconf.Property {
 	property, err := v.Get(name)
 	if err != nil {
-		v.folder.fault(err)
+		v.directory.fault(err)
 	}
 	return property
 }

@@ -32,14 +32,14 @@ func TestRootThatTakesNoFile(t *testing.T) {
 	testrig.Check(t, unix.Mount("tmpfs", root, "tmpfs", unix.MS_RDONLY, ""))
 	image := Image{Root: root, Env: []string{"PATH=/bin", "LD_LIBRARY_PATH=/own"}, Scratch: testrig.Dir(t)}
 	plan := planFor(t, "A100")
-	testrig.Check(t, Fit(&plan, image))
+	testrig.Check(t, ConfigureLoader(&plan, image))
 	want := []string{"PATH=/bin:" + Inside + "/bin", "LD_LIBRARY_PATH=/own:" + Inside + "/compute:" + Inside + "/compute+graphics"}
 	if got := destinations(plan); got != "compute compute+graphics bin/nvidia-smi" || !slices.Equal(plan.Env, want) {
 		t.Error(got, plan.Env)
 	}
 
 	image.FixedEnv, plan = true, planFor(t, "A100")
-	if err := Fit(&plan, image); err == nil || !strings.Contains(err.Error(), "read-only file system") {
+	if err := ConfigureLoader(&plan, image); err == nil || !strings.Contains(err.Error(), "read-only file system") {
 		t.Error(err)
 	}
 }
@@ -53,7 +53,7 @@ func TestCacheThatIsNotOursToWriteIsCovered(t *testing.T) {
 		testrig.WriteFile(t, file, "damaged", 0o644)
 		plan := planFor(t, "A100")
 		image.Scratch = testrig.Dir(t)
-		testrig.Check(t, Fit(&plan, image))
+		testrig.Check(t, ConfigureLoader(&plan, image))
 		last := plan.Mounts[len(plan.Mounts)-1]
 		if last.Destination != cacheFile || cudaIn(t, last.Source) != Inside+"/compute/libcuda.so.1" || testrig.ReadFile(t, file) != "damaged" {
 			t.Errorf("%s: %v", file, plan.Mounts)
@@ -66,12 +66,12 @@ func TestOddCacheFiles(t *testing.T) {
 	path, plan := image.Root+cacheFile, planFor(t, "A100")
 	testrig.Check(t, os.Mkdir(image.Root+"/etc", 0o755))
 	testrig.Check(t, unix.Mkfifo(path, 0o644))
-	testrig.Check(t, Fit(&plan, image))
+	testrig.Check(t, ConfigureLoader(&plan, image))
 	if got := cudaIn(t, path); got != Inside+"/compute/libcuda.so.1" {
 		t.Error(got)
 	}
 	testrig.Check(t, os.Truncate(path, 1<<40))
-	if err := Fit(&plan, image); err == nil || !strings.Contains(err.Error(), "over 16 MiB") {
+	if err := ConfigureLoader(&plan, image); err == nil || !strings.Contains(err.Error(), "over 16 MiB") {
 		t.Error(err)
 	}
 }
@@ -80,16 +80,16 @@ func TestImagesOwnDriverIsUsedOnlyWhereItServes(t *testing.T) {
 	root := testrig.Dir(t) // one root, so that each start must undo the choice before it
 	testrig.Check(t, os.MkdirAll(root+"/etc/ld.so.conf.d", 0o755))
 	for _, c := range []struct{ version, model, want string }{
-		{"560.35", "NVIDIA A100", compatFolder},
+		{"560.35", "NVIDIA A100", compatDirectory},
 		{"560.35", "NVIDIA GeForce RTX 3080", Inside + "/compute"},
-		{"560.35", "Tesla T4", compatFolder},
+		{"560.35", "Tesla T4", compatDirectory},
 		{"550.90", "NVIDIA A100", Inside + "/compute"},
 	} {
-		testrig.Check(t, os.RemoveAll(root+compatFolder))
-		testrig.WriteFile(t, root+compatFolder+"/libcuda.so."+c.version, "", 0o755)
-		testrig.Check(t, os.Symlink("libcuda.so."+c.version, root+compatFolder+"/libcuda.so.1"))
+		testrig.Check(t, os.RemoveAll(root+compatDirectory))
+		testrig.WriteFile(t, root+compatDirectory+"/libcuda.so."+c.version, "", 0o755)
+		testrig.Check(t, os.Symlink("libcuda.so."+c.version, root+compatDirectory+"/libcuda.so.1"))
 		plan := planFor(t, c.model)
-		testrig.Check(t, Fit(&plan, Image{Root: root}))
+		testrig.Check(t, ConfigureLoader(&plan, Image{Root: root}))
 		if got, conf := cudaIn(t, root+cacheFile), testrig.ReadFile(t, root+confFile); got != c.want+"/libcuda.so.1" || !strings.HasPrefix(conf, c.want+"\n") {
 			t.Errorf("%+v: %s, and %q", c, got, conf)
 		}

@@ -17,16 +17,16 @@ import (
 
 const (
 	cacheFile = "/etc/ld.so.cache"
-	// confFile keeps the driver in the cache when ldconfig runs inside. The first folder listed wins.
+	// confFile keeps the driver in the cache when ldconfig runs inside. The first directory listed wins.
 	confFile = "/etc/ld.so.conf.d/00-accelgate.conf"
 	// muslDefaults is what musl searches when it has no path file.
 	muslDefaults = "/lib:/usr/local/lib:/usr/lib\n"
 )
 
-// Fit checks what an image requires of the plan's drivers, and makes its
+// ConfigureLoader checks what an image requires of the plan's drivers, and makes its
 // loader find their libraries. It may write loader files in the image's /etc,
 // and change the plan's mounts and variables, so call it before the plan is applied.
-func Fit(plan *devices.Plan, image Image) error {
+func ConfigureLoader(plan *devices.Plan, image Image) error {
 	if len(plan.Drivers) == 0 {
 		return nil
 	}
@@ -49,10 +49,10 @@ func Fit(plan *devices.Plan, image Image) error {
 	return v.fitLoaders(plan, entries)
 }
 
-// Consulted lists what Fit reads of an image, for a caller that has to copy it out of an engine.
+// Consulted lists what ConfigureLoader reads of an image, for a caller that has to copy it out of an engine.
 func Consulted() []string {
 	muslLoader, muslPaths := muslFiles()
-	return []string{cacheFile, muslLoader, muslPaths, compatFolder}
+	return []string{cacheFile, muslLoader, muslPaths, compatDirectory}
 }
 
 func muslFiles() (loader, paths string) {
@@ -62,7 +62,7 @@ func muslFiles() (loader, paths string) {
 
 func entriesOf(driver devices.Driver) (entries []ldcache.Entry) {
 	for _, library := range driver.Libraries {
-		dir, flags := folder(library.Capabilities), ldcache.Flags(runtime.GOARCH)
+		dir, flags := directory(library.Capabilities), ldcache.Flags(runtime.GOARCH)
 		if dir == "compat32" {
 			flags = ldcache.Flags("386")
 		}
@@ -95,14 +95,14 @@ func (v view) fitFiles(plan *devices.Plan, driver devices.Driver) {
 	}
 }
 
-func (v view) appendToVariable(plan *devices.Plan, name string, folders ...string) {
+func (v view) appendToVariable(plan *devices.Plan, name string, directories ...string) {
 	list := filepath.SplitList(lookup(slices.Concat(v.Env, plan.Env), name))
 	if name == "PATH" && len(list) == 0 {
 		return // the runtime's default would be lost
 	}
-	for _, folder := range folders {
-		if !slices.Contains(list, folder) {
-			list = append(list, folder)
+	for _, directory := range directories {
+		if !slices.Contains(list, directory) {
+			list = append(list, directory)
 		}
 	}
 	plan.Env = slices.DeleteFunc(plan.Env, func(variable string) bool { return strings.HasPrefix(variable, name+"=") })
@@ -111,29 +111,29 @@ func (v view) appendToVariable(plan *devices.Plan, name string, folders ...strin
 
 // fitLoaders tells glibc and musl of the entries, of which the first of a name counts.
 func (v view) fitLoaders(plan *devices.Plan, entries []ldcache.Entry) error {
-	var folders []string
+	var directories []string
 	for _, entry := range entries {
-		if dir := filepath.Dir(entry.Path); !slices.Contains(folders, dir) {
-			folders = append(folders, dir)
+		if dir := filepath.Dir(entry.Path); !slices.Contains(directories, dir) {
+			directories = append(directories, dir)
 		}
 	}
 	err := v.provide(plan, cacheFile, mergeCache(entries))
 	muslLoader, muslPaths := muslFiles()
 	if v.has(muslLoader) {
-		muslErr := v.provide(plan, muslPaths, listFirst(folders, muslDefaults))
+		muslErr := v.provide(plan, muslPaths, listFirst(directories, muslDefaults))
 		if err == nil || !v.has(cacheFile) { // with musl and no cache, the image has no use for one
 			err = muslErr
 		}
 	}
 	if !v.ReadOnly {
-		_ = v.rewrite(confFile, listFirst(folders, "")) // an image without that folder has no ldconfig to read it
+		_ = v.rewrite(confFile, listFirst(directories, "")) // an image without that directory has no ldconfig to read it
 	}
 	switch {
 	case err == nil:
 	case v.FixedEnv:
 		return fmt.Errorf("the image's loader cannot be told of the driver: %w; start it with accelgate-runtime, which can set LD_LIBRARY_PATH", err)
 	default:
-		v.appendToVariable(plan, "LD_LIBRARY_PATH", folders...)
+		v.appendToVariable(plan, "LD_LIBRARY_PATH", directories...)
 	}
 	return nil
 }
@@ -183,20 +183,20 @@ func mergeCache(entries []ldcache.Entry) edit {
 	}
 }
 
-// listFirst puts the folders at the head of a list of them. A file that has them all is left alone,
+// listFirst puts the directories at the head of a list of them. A file that has them all is left alone,
 // unless it puts the image's own driver before the host's when that no longer serves.
-func listFirst(folders []string, defaults string) edit {
+func listFirst(directories []string, defaults string) edit {
 	return func(old []byte) []byte {
 		text := string(old)
 		if old == nil {
 			text = defaults
 		}
 		listed := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == ':' })
-		stale := len(listed) > 0 && listed[0] == compatFolder && folders[0] != compatFolder
-		if !stale && !slices.ContainsFunc(folders, func(f string) bool { return !slices.Contains(listed, f) }) {
+		stale := len(listed) > 0 && listed[0] == compatDirectory && directories[0] != compatDirectory
+		if !stale && !slices.ContainsFunc(directories, func(f string) bool { return !slices.Contains(listed, f) }) {
 			return nil
 		}
-		listed = slices.DeleteFunc(listed, func(f string) bool { return f == compatFolder || slices.Contains(folders, f) })
-		return []byte(strings.Join(slices.Concat(folders, listed), "\n") + "\n")
+		listed = slices.DeleteFunc(listed, func(f string) bool { return f == compatDirectory || slices.Contains(directories, f) })
+		return []byte(strings.Join(slices.Concat(directories, listed), "\n") + "\n")
 	}
 }

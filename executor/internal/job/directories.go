@@ -12,12 +12,12 @@ import (
 )
 
 const (
-	// sharedMode lets the NodeManager's group read; below a handed-over folder the group is inherited.
+	// sharedMode lets the NodeManager's group read; below a handed-over directory the group is inherited.
 	sharedMode = 0o750
 	cacheMode  = 0o710
 )
 
-// homes are the folders that the job's user owns inside the NodeManager's, one for each usable disk.
+// homes are the directories that the job's user owns inside the NodeManager's, one for each usable disk.
 type homes struct {
 	users []*safefs.Dir // LOCAL/usercache/USER
 	logs  []*safefs.Dir // LOG/APP
@@ -41,7 +41,7 @@ func (j *Job) handOverHomes(n *Node) (*homes, error) {
 		h.users = append(h.users, dir)
 	}
 	if len(h.users) == 0 {
-		return nil, exit.BadLocalDirs.Errorf("no local folder was given; check yarn.nodemanager.local-dirs")
+		return nil, exit.BadLocalDirs.Errorf("no local directory was given; check yarn.nodemanager.local-dirs")
 	}
 	var failures error
 	for _, log := range j.LogDirs {
@@ -54,12 +54,12 @@ func (j *Job) handOverHomes(n *Node) (*homes, error) {
 	}
 	if len(h.logs) == 0 {
 		h.close()
-		return nil, exit.LogDirs.Wrap(errors.Join(errors.New("no log folder is usable; check yarn.nodemanager.log-dirs"), failures))
+		return nil, exit.LogDirs.Wrap(errors.Join(errors.New("no log directory is usable; check yarn.nodemanager.log-dirs"), failures))
 	}
 	return h, nil
 }
 
-// handOver has the NodeManager make a folder beneath one of its own, and gives it to the job's user.
+// handOver has the NodeManager make a directory beneath one of its own, and gives it to the job's user.
 // Root thus never gives away anything but what the NodeManager already owns.
 func (j *Job) handOver(n *Node, unsafeBase string, names ...string) (dir *safefs.Dir, err error) {
 	err = n.Manager.As(func() error {
@@ -91,7 +91,7 @@ func (j *Job) handOver(n *Node, unsafeBase string, names ...string) (dir *safefs
 	return dir, nil
 }
 
-// makeOnEach makes a folder on every disk, and returns where it first succeeded: one good disk is enough.
+// makeOnEach makes a directory on every disk, and returns where it first succeeded: one good disk is enough.
 func makeOnEach(parents []*safefs.Dir, mode uint32, names ...string) (string, error) {
 	var first string
 	var failures error
@@ -112,7 +112,7 @@ func makeOnEach(parents []*safefs.Dir, mode uint32, names ...string) (string, er
 	return first, nil
 }
 
-// OpenLog opens a file in a container's log folder for appending, as the job's user.
+// OpenLog opens a file in a container's log directory for appending, as the job's user.
 func (j *Job) OpenLog(logDir, name string) (file *os.File, err error) {
 	err = j.RunAs.As(func() error {
 		dir, err := safefs.OpenDir(logDir)
