@@ -3,6 +3,7 @@
 package devices
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -62,6 +63,28 @@ func (d Device) String() string {
 		name += ":" + strconv.Itoa(*d.Slice)
 	}
 	return name
+}
+
+// Key tells the devices of one inventory apart, and can be compared with ==.
+type Key struct {
+	kind            Kind
+	index, instance int
+}
+
+// Key identifies the device within its inventory.
+func (d Device) Key() Key {
+	if d.Slice == nil {
+		return d.PhysicalKey()
+	}
+	return Key{d.Kind, d.Index, *d.Slice}
+}
+
+// PhysicalKey is the Key of a MIG instance's GPU, and any other device's own Key.
+func (d Device) PhysicalKey() Key { return Key{d.Kind, d.Index, -1} }
+
+// In reports whether a list from the same inventory has the device.
+func (d Device) In(list []Device) bool {
+	return slices.ContainsFunc(list, func(other Device) bool { return other.Key() == d.Key() })
 }
 
 // Names is the request that asks for just these devices, such as gpu=1,fpga=0.

@@ -36,19 +36,6 @@ type resolver struct {
 	queues bool
 }
 
-// slot tells the devices of one inventory apart.
-type slot struct {
-	kind         devices.Kind
-	index, slice int
-}
-
-func slotOf(device devices.Device) slot {
-	if device.Slice == nil {
-		return slot{device.Kind, device.Index, -1}
-	}
-	return slot{device.Kind, device.Index, *device.Slice}
-}
-
 func newResolver(cfg *config.Config, inv devices.Inventory, ledger *lease.Ledger, key string) (*resolver, error) {
 	drains, err := lease.Drains(cfg)
 	if err != nil {
@@ -71,7 +58,7 @@ func newResolver(cfg *config.Config, inv devices.Inventory, ledger *lease.Ledger
 func (r *resolver) match(item devices.Item) (places []int, complete bool) {
 	matched, complete := r.inv.Match(item) // in the inventory's order
 	for place := 0; len(places) < len(matched); place++ {
-		if slotOf(r.inv.Devices[place]) == slotOf(matched[len(places)]) {
+		if r.inv.Devices[place].Key() == matched[len(places)].Key() {
 			places = append(places, place)
 		}
 	}
@@ -85,7 +72,7 @@ func Allowed(cfg *config.Config, inv devices.Inventory) ([]bool, error) {
 	if err != nil {
 		return nil, fmt.Errorf("policy.allowed: %w", err)
 	}
-	kinds, named := map[devices.Kind]bool{}, map[slot]bool{}
+	kinds, named := map[devices.Kind]bool{}, map[devices.Key]bool{}
 	for _, item := range policy {
 		if item.All {
 			kinds[item.Kind] = true
@@ -93,12 +80,12 @@ func Allowed(cfg *config.Config, inv devices.Inventory) ([]bool, error) {
 		}
 		matched, _ := inv.Match(item)
 		for _, device := range matched {
-			named[slotOf(device)] = true
+			named[device.Key()] = true
 		}
 	}
 	allowed := make([]bool, len(inv.Devices))
 	for place, device := range inv.Devices {
-		allowed[place] = kinds[device.Kind] || named[slotOf(device)] || named[slot{device.Kind, device.Index, -1}]
+		allowed[place] = kinds[device.Kind] || named[device.Key()] || named[device.PhysicalKey()]
 	}
 	return allowed, nil
 }

@@ -63,7 +63,7 @@ func addDevices(plan *devices.Plan, cfg *config.Config, inv devices.Inventory, c
 	}
 	for _, device := range plan.Devices {
 		own := capabilities
-		if slices.ContainsFunc(reprogrammable, func(d devices.Device) bool { return d.String() == device.String() }) {
+		if device.In(reprogrammable) {
 			own = append(slices.Clone(own), "reprogram")
 		}
 		if err := plan.AddNodes(device.Nodes, own); err != nil {

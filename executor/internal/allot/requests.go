@@ -7,22 +7,13 @@ import (
 	"strings"
 
 	"accelgate/internal/apply/ocispec"
+	"accelgate/internal/sys/environ"
 )
 
 // Environment is the container's variables with the plan's, each name once. Those by which a job or its
 // image could ask a runtime for devices are set to ask for none: the container has its devices already.
 func Environment(own, planned []string) []string {
-	all := slices.Concat(own, planned, ocispec.AskingNothing())
-	var kept []string
-	seen := map[string]bool{}
-	for _, variable := range slices.Backward(all) {
-		if name, _, _ := strings.Cut(variable, "="); !seen[name] {
-			seen[name] = true
-			kept = append(kept, variable)
-		}
-	}
-	slices.Reverse(kept)
-	return kept
+	return environ.Set(own, slices.Concat(planned, ocispec.AskingNothing())...)
 }
 
 // CheckMountTarget refuses a mount that a runtime would read as a request for a device.

@@ -40,7 +40,7 @@ func (p Policy) Open(unsafePath string, writable bool) (Source, error) {
 	if err != nil {
 		return Source{}, fmt.Errorf("mount source: %w; create it, or leave the mount out", err)
 	}
-	path, err := os.Readlink(handlePath(file))
+	path, err := os.Readlink(safefs.FDPath(file.Fd()))
 	if err == nil {
 		err = p.checkPath(unsafePath, path, writable)
 	}
@@ -107,5 +107,3 @@ func (p Policy) refusal(shown string, writable bool) error {
 func within(path, top string) bool {
 	return path == top || strings.HasPrefix(path, strings.TrimSuffix(top, "/")+"/")
 }
-
-func handlePath(file *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", file.Fd()) }

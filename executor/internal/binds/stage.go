@@ -59,7 +59,7 @@ func (s *Stage) Admit(policy Policy, unsafePath string, writable bool) (string, 
 	if err != nil {
 		return "", err
 	}
-	if err := unix.Mount(handlePath(source.File), pin, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
+	if err := unix.Mount(safefs.FDPath(source.File.Fd()), pin, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
 		return "", fmt.Errorf("holding the mount source %q: %w", source.Path, err)
 	}
 	return pin, nil

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,7 +16,6 @@ import (
 
 const (
 	killDeadline = 10 * time.Second
-	pollInterval = 5 * time.Millisecond
 )
 
 // Group is a held cgroup.
@@ -48,30 +46,19 @@ func Open(unsafePath string) (*Group, error) {
 }
 
 // Join moves a process in, with all its threads.
-func (g *Group) Join(pid int) error {
-	file, err := g.OpenFile("cgroup.procs", unix.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteString(strconv.Itoa(pid))
-	return errors.Join(err, file.Close())
-}
+func (g *Group) Join(pid int) error { return g.named(cgroup.Join(g.Handle(), pid)) }
 
 // Members lists the processes in the cgroup itself.
 func (g *Group) Members() ([]int, error) { return cgroup.Members(g.Handle()) }
 
 // Kill ends every member, and returns when none is left.
-func (g *Group) Kill() error {
-	for deadline := time.Now().Add(killDeadline); ; time.Sleep(pollInterval) {
-		members, err := g.Members()
-		if err != nil || len(members) == 0 {
-			return err
-		}
-		if time.Now().After(deadline) {
-			return fmt.Errorf("process %d in %q outlives SIGKILL; it may be stuck in a driver", members[0], g.Path())
-		}
-		cgroup.Kill(g.Handle())
+func (g *Group) Kill() error { return g.named(cgroup.KillAll(g.Handle(), killDeadline)) }
+
+func (g *Group) named(err error) error {
+	if err != nil {
+		return fmt.Errorf("cgroup %q: %w", g.Path(), err)
 	}
+	return nil
 }
 
 // Remove removes an empty cgroup. One that is gone is no error.

@@ -40,7 +40,7 @@ func numbersOfCards(inv devices.Inventory, cards []devices.Device) []number {
 }
 
 func hasCard(cards []devices.Device, device devices.Device) bool {
-	return slices.ContainsFunc(cards, func(c devices.Device) bool { return c.Kind == device.Kind && c.Index == device.Index })
+	return slices.ContainsFunc(cards, func(c devices.Device) bool { return c.PhysicalKey() == device.PhysicalKey() })
 }
 
 // without returns the items that are not among others, each once.

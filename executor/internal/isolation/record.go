@@ -76,8 +76,7 @@ func (r *record) running() bool {
 	if !gone(r.Executor) {
 		return true
 	}
-	populated, err := cgroup.Group{Dir: r.Cgroup}.Populated()
-	return populated || err != nil
+	return cgroup.Populated(r.Cgroup)
 }
 
 // lockTimeout is long, since a holder may be waiting for a killed job to leave its driver.

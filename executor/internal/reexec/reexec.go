@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"accelgate/executor/internal/account"
 	"accelgate/executor/internal/exit"
+	"accelgate/internal/sys/environ"
 	"accelgate/internal/sys/safefs"
 )
 
@@ -133,11 +133,9 @@ func (p Program) exec() error {
 }
 
 func (p Program) locate() (string, error) {
-	search := "/usr/bin:/bin"
-	for _, variable := range p.Env {
-		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
-			search = value
-		}
+	search, set := environ.Lookup(p.Env, "PATH")
+	if !set {
+		search = "/usr/bin:/bin"
 	}
 	if err := os.Setenv("PATH", search); err != nil {
 		return "", err

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"accelgate/internal/sys/safefs"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -143,7 +145,7 @@ func openUnlocked(parent int, name string) (*os.File, error) {
 	}
 	if stat.Mode&unix.S_IRWXU != unix.S_IRWXU {
 		// Through the descriptor, since chmod by name follows a link. If it fails, so does what needs it.
-		_ = unix.Chmod("/proc/self/fd/"+strconv.Itoa(held), unix.S_IRWXU)
+		_ = unix.Chmod(safefs.FDPath(held), unix.S_IRWXU)
 	}
 	fd, err := unix.Openat(held, ".", flags|unix.O_RDONLY, 0)
 	if err != nil {

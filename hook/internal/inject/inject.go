@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"accelgate/devices"
+	"accelgate/internal/sys/safefs"
 )
 
 // Container is where to inject.
@@ -74,7 +75,7 @@ func bindReadOnly(root rootfs, mount devices.Mount) error {
 		return err
 	}
 	defer target.Close()
-	if err := unix.Mount(mount.Source, through(target), "", unix.MS_BIND, ""); err != nil {
+	if err := unix.Mount(mount.Source, safefs.FDPath(target.Fd()), "", unix.MS_BIND, ""); err != nil {
 		return err
 	}
 	// The handle still shows what lies beneath the mount.
@@ -91,5 +92,5 @@ func bindReadOnly(root rootfs, mount devices.Mount) error {
 		return err
 	}
 	kept := uintptr(flags.Flags & unix.ST_NOEXEC) // the same bit as MS_NOEXEC
-	return unix.Mount("", through(mounted), "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV|kept, "")
+	return unix.Mount("", safefs.FDPath(mounted.Fd()), "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV|kept, "")
 }

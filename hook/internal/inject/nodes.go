@@ -12,6 +12,7 @@ import (
 
 	"accelgate/devices"
 	"accelgate/internal/apply/ocispec"
+	"accelgate/internal/sys/safefs"
 )
 
 func (c Container) makeNodes(root rootfs, nodes []devices.Node) error {
@@ -81,7 +82,7 @@ func (c Container) bindNodes(root rootfs, nodes []devices.Node) (err error) {
 		return fmt.Errorf("a tmpfs for the nodes: %w", err)
 	}
 	defer scratch.Close()
-	defer func() { err = errors.Join(err, unix.Unmount(through(scratch), unix.MNT_DETACH)) }()
+	defer func() { err = errors.Join(err, unix.Unmount(safefs.FDPath(scratch.Fd()), unix.MNT_DETACH)) }()
 	for i, node := range nodes {
 		if err := bindNode(root, scratch, strconv.Itoa(i), node); err != nil {
 			return fmt.Errorf("making node %q: %w", node.Path, err)
@@ -105,7 +106,7 @@ func (c Container) mountScratch(root rootfs) (*os.File, error) {
 	if c.MountLabel != "" && unix.Access("/sys/fs/selinux/enforce", unix.F_OK) == nil {
 		options += ",context=" + strconv.Quote(c.MountLabel)
 	}
-	if err := unix.Mount("tmpfs", through(proc), "tmpfs", unix.MS_NOSUID|unix.MS_NOEXEC, options); err != nil {
+	if err := unix.Mount("tmpfs", safefs.FDPath(proc.Fd()), "tmpfs", unix.MS_NOSUID|unix.MS_NOEXEC, options); err != nil {
 		return nil, err
 	}
 	scratch, err := root.open("/proc")
@@ -124,7 +125,7 @@ func bindNode(root rootfs, scratch *os.File, name string, node devices.Node) err
 		return err
 	}
 	defer target.Close()
-	return unix.Mount(through(scratch)+"/"+name, through(target), "", unix.MS_BIND, "")
+	return unix.Mount(safefs.FDPath(scratch.Fd())+"/"+name, safefs.FDPath(target.Fd()), "", unix.MS_BIND, "")
 }
 
 func mknod(dir *os.File, name string, node devices.Node) error {

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 
 	"github.com/cyphar/filepath-securejoin/pathrs-lite"
 	"golang.org/x/sys/unix"
@@ -17,9 +16,6 @@ type rootfs struct {
 	dir     *os.File
 	asOwner bool
 }
-
-// through names an open file for a call that takes only paths.
-func through(handle *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(handle.Fd())) }
 
 func (r rootfs) open(unsafePath string) (*os.File, error) {
 	return pathrs.OpenatInRoot(r.dir, unsafePath)

@@ -82,7 +82,7 @@ func (s Source) spec(kind devices.Kind) (specs.Spec, error) {
 	}
 	skipped := 0
 	for place, device := range s.Inventory.Devices {
-		if !slices.ContainsFunc(covered, func(d devices.Device) bool { return d.String() == device.String() }) {
+		if !device.In(covered) {
 			if device.Kind == kind && device.Slice == nil {
 				skipped++
 			}

@@ -9,6 +9,7 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
+	"accelgate/internal/sys/environ"
 )
 
 const (
@@ -59,7 +60,7 @@ func (s *Spec) Request(policy config.Policy) (ContainerRequest, error) {
 	if !policy.AcceptEnv && !s.privileged() {
 		return ContainerRequest{}, nil
 	}
-	if text, stated := s.variable(requestVariable); stated {
+	if text, stated := environ.Lookup(s.Process.Env, requestVariable); stated {
 		request, err := devices.ParseRequest(text)
 		return ContainerRequest{Request: request}, from(requestVariable, err)
 	}
@@ -67,7 +68,7 @@ func (s *Spec) Request(policy config.Policy) (ContainerRequest, error) {
 }
 
 func (s *Spec) vendorAsk() (ContainerRequest, error) {
-	text, _ := s.variable(nvidiaVariable)
+	text, _ := environ.Lookup(s.Process.Env, nvidiaVariable)
 	if text == RequestDirectory {
 		return ContainerRequest{}, fmt.Errorf("%s points to mounts under %s; set policy.accept_mounts = true", nvidiaVariable, RequestDirectory)
 	}
@@ -79,7 +80,7 @@ func (s *Spec) vendorAsk() (ContainerRequest, error) {
 		variable, vendor string
 		kind             devices.Kind
 	}{{amdVariable, "amd", devices.GPU}, {xilinxVariable, "xilinx", devices.FPGA}} {
-		text, _ := s.variable(other.variable)
+		text, _ := environ.Lookup(s.Process.Env, other.variable)
 		request, err := devices.ParseVendorRequest(text, other.vendor, other.kind)
 		if err != nil {
 			return ask, from(other.variable, err)
@@ -99,15 +100,6 @@ func from(place string, err error) error {
 		return fmt.Errorf("%s: %w", place, err)
 	}
 	return nil
-}
-
-func (s *Spec) variable(name string) (value string, stated bool) {
-	for _, variable := range slices.Backward(s.Process.Env) {
-		if value, stated = strings.CutPrefix(variable, name+"="); stated {
-			return value, true
-		}
-	}
-	return "", false
 }
 
 // requestMounts takes only mounts of the host's /dev/null, which no image's

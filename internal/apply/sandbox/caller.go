@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 
+	"accelgate/internal/sys/environ"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -96,13 +98,5 @@ func (c *Caller) environment(env []string) []string {
 	env = slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
 		return strings.HasPrefix(variable, "SUDO_") || variable == "MAIL=/var/mail/root"
 	})
-	return setenv(env, "HOME="+c.home, "USER="+c.Name, "LOGNAME="+c.Name)
-}
-
-func setenv(env []string, variables ...string) []string {
-	for _, variable := range variables {
-		name, _, _ := strings.Cut(variable, "=")
-		env = append(slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, name+"=") }), variable)
-	}
-	return env
+	return environ.Set(env, "HOME="+c.home, "USER="+c.Name, "LOGNAME="+c.Name)
 }

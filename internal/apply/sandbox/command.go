@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"accelgate/internal/sys/environ"
 	"accelgate/internal/sys/tool"
 )
 
@@ -63,15 +64,6 @@ func Inherit(args []string, caller *Caller) (Command, error) {
 
 // Environ is the command's environment, before a plan adds to it.
 func (c Command) Environ() []string { return c.env }
-
-func (c Command) getenv(name string) string {
-	for _, variable := range c.env {
-		if value, ok := strings.CutPrefix(variable, name+"="); ok {
-			return value
-		}
-	}
-	return ""
-}
 
 // run starts the command among the keeper's mounts, and waits for its end.
 func (c Command) run(keeper int) (code int, err error) {
@@ -152,7 +144,7 @@ func (c Command) start(dir string) (pid int, err error) {
 }
 
 func (c Command) candidates() (paths []string) {
-	name, search := c.args[0], c.getenv("PATH")
+	name, search := c.args[0], environ.Get(c.env, "PATH")
 	if name == "" || strings.Contains(name, "/") {
 		return []string{name}
 	}

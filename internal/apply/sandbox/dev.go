@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"accelgate/devices"
+	"accelgate/internal/sys/safefs"
 )
 
 const (
@@ -74,7 +74,7 @@ func device(node devices.Node) *rules.Device {
 func consoles() (nodes []*rules.Device) {
 	for fd := range 3 {
 		var info unix.Stat_t
-		path, err := os.Readlink(fmt.Sprint("/proc/self/fd/", fd))
+		path, err := os.Readlink(safefs.FDPath(fd))
 		if err != nil || !private(path) || !term.IsTerminal(fd) || unix.Stat(path, &info) != nil {
 			continue
 		}

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -62,7 +61,7 @@ func sweep(dir string) {
 		if unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
 			if _, err := os.Lstat(usedMark(file.Name())); errors.Is(err, fs.ErrNotExist) {
 				_ = remove(file.Name()) // libcontainer's first process may wait for ever to become the keeper
-			} else if group, err := recorded(file.Name()); err == nil && removeCgroups(group) == nil {
+			} else if group, err := recorded(file.Name()); err == nil && cgroup.RemoveAll(group) == nil {
 				_ = forget(file.Name())
 			}
 		}
@@ -76,19 +75,21 @@ func remove(record string) error {
 	if err != nil {
 		return err
 	}
-	deadline := time.Now().Add(killTimeout)
-	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		if err := evict(group); err != nil {
+	if pids, _ := cgroup.Members(group); slices.Contains(pids, os.Getpid()) {
+		if err := cgroup.Join(filepath.Dir(group), os.Getpid()); err != nil {
 			return err
 		}
-		err := removeCgroups(group)
-		if err == nil {
+	}
+	// A process that has just left cgroup.procs can keep the cgroup busy for a moment longer.
+	for deadline := time.Now().Add(killTimeout); ; time.Sleep(time.Millisecond) {
+		if err := cgroup.KillAll(group, time.Until(deadline)); err != nil {
+			return fmt.Errorf("the sandbox holds its devices until its last process ends: %w", err)
+		}
+		if err := cgroup.RemoveAll(group); err == nil {
 			return forget(record)
+		} else if time.Now().After(deadline) {
+			return err
 		}
-		if time.Now().After(deadline) {
-			return fmt.Errorf("a process in the sandbox survives SIGKILL, and holds its devices until it ends: %w", err)
-		}
-		time.Sleep(pause)
 	}
 }
 
@@ -103,40 +104,4 @@ func forget(record string) error {
 		return err
 	}
 	return os.RemoveAll(record)
-}
-
-func join(group string) error {
-	return os.WriteFile(filepath.Join(group, "cgroup.procs"), []byte(strconv.Itoa(os.Getpid())), 0)
-}
-
-func evict(group string) error {
-	if pids, _ := cgroup.Members(group); slices.Contains(pids, os.Getpid()) {
-		if err := join(filepath.Dir(group)); err != nil {
-			return err
-		}
-	}
-	for _, dir := range tree(group) {
-		cgroup.Kill(dir)
-	}
-	return nil
-}
-
-// tree lists a cgroup and those below it, such as a nested sandbox's, parents first.
-func tree(group string) (dirs []string) {
-	_ = filepath.WalkDir(group, func(dir string, entry fs.DirEntry, err error) error { // cgroups vanish at any time
-		if err == nil && entry.IsDir() {
-			dirs = append(dirs, dir)
-		}
-		return nil
-	})
-	return dirs
-}
-
-func removeCgroups(group string) error {
-	for _, dir := range slices.Backward(tree(group)) {
-		if err := unix.Rmdir(dir); err != nil && !errors.Is(err, unix.ENOENT) {
-			return &fs.PathError{Op: "remove", Path: dir, Err: err}
-		}
-	}
-	return nil
 }

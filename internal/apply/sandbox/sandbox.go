@@ -17,6 +17,7 @@ import (
 	"accelgate/devices"
 	"accelgate/internal/plan/driverfiles"
 	"accelgate/internal/sys/cgroup"
+	"accelgate/internal/sys/environ"
 	"accelgate/internal/sys/proc"
 )
 
@@ -91,7 +92,7 @@ func (s *Sandbox) Run(plan devices.Plan, command Command) (code int, err error) 
 	if err := driverfiles.ConfigureLoader(&plan, host); err != nil {
 		return 1, err
 	}
-	command.env = setenv(command.env, plan.Env...)
+	command.env = environ.Set(command.env, plan.Env...)
 	if err := os.Mkdir(s.Cgroup, 0o755); err != nil {
 		return 1, fmt.Errorf("the sandbox needs a cgroup of its own: %w", err)
 	}
@@ -99,7 +100,7 @@ func (s *Sandbox) Run(plan devices.Plan, command Command) (code int, err error) 
 		return 1, fmt.Errorf("the sandbox could not be made: %w", err)
 	}
 	// A child is born in its parent's cgroup, so the command is never outside the rules.
-	if err := join(s.Cgroup); err != nil {
+	if err := cgroup.Join(s.Cgroup, os.Getpid()); err != nil {
 		return 1, err
 	}
 	if err := os.Mkdir(usedMark(record.Name()), 0o700); err != nil {

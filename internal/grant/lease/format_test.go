@@ -68,10 +68,3 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
-
-func TestAProcessNameCannotForgeItsStatus(t *testing.T) {
-	got, err := parseProcess("7 (a) Z 1 (b) S 5 7 7 0 -1 4194304 0 0 0 0 0 0 0 0 20 0 3 0 999 0 0\n")
-	if want := (process{state: 'S', parent: 5, flags: 4194304, threads: 3, started: 999}); err != nil || got != want {
-		t.Errorf("got %+v, %v; want %+v", got, err, want)
-	}
-}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"accelgate/internal/sys/proc"
 	"accelgate/internal/text/printable"
 )
 
@@ -70,11 +71,11 @@ func (l *Lease) bind(pid int, cgroup string) error {
 	if pid <= 0 {
 		return nil
 	}
-	process, err := readProcess(pid)
+	process, err := proc.ReadStat(pid)
 	if err != nil {
 		return fmt.Errorf("process %d of %s cannot hold a lease: %w", pid, l, err)
 	}
-	l.started = process.started
+	l.started = process.Started
 	if cgroup != "" && hasMember(cgroup, pid) {
 		l.inode = inodeOf(cgroup)
 	}

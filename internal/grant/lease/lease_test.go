@@ -15,6 +15,7 @@ import (
 	"accelgate/config"
 	"accelgate/devices"
 	"accelgate/internal/sys/cgroup"
+	"accelgate/internal/sys/proc"
 	"accelgate/internal/testrig"
 )
 
@@ -81,8 +82,8 @@ func TestALeaseEndsWithItsProcessEvenUnreaped(t *testing.T) {
 
 	testrig.Check(t, child.Process.Kill())
 	testrig.Eventually(t, "a zombie", func() bool {
-		process, err := readProcess(child.Process.Pid)
-		return err == nil && process.state == 'Z'
+		process, err := proc.ReadStat(child.Process.Pid)
+		return err == nil && process.State == 'Z'
 	})
 	wantLive(t, cfg)
 	_ = child.Wait()

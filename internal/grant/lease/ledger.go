@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"accelgate/devices"
+	"accelgate/internal/sys/cgroup"
 )
 
 const (
@@ -61,7 +62,7 @@ func (l *Ledger) Begin(holder Holder, request string) (*Lease, error) {
 		if lease.Cgroup == "" || old.Cgroup != lease.Cgroup || !old.Alive() || lease.inode == 0 || old.processLives() {
 			continue
 		}
-		if others, err := findMember(lease.Cgroup, func(pid int) bool { return pid != lease.Pid }); err == nil && !others {
+		if others, err := cgroup.FindMember(lease.Cgroup, func(pid int) bool { return pid != lease.Pid }); err == nil && !others {
 			old.state = dead
 		}
 	}

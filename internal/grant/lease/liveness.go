@@ -1,9 +1,10 @@
 package lease
 
 import (
-	"errors"
-	"io/fs"
 	"time"
+
+	"accelgate/internal/sys/cgroup"
+	"accelgate/internal/sys/proc"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,26 +22,14 @@ func (l *Lease) Alive() bool {
 	return l.state == alive
 }
 
-func (l *Lease) processLives() bool {
-	if l.Pid <= 0 {
-		return false
-	}
-	process, err := readProcess(l.Pid)
-	if errors.Is(err, fs.ErrNotExist) {
-		return errors.Is(unix.Kill(l.Pid, 0), unix.EPERM) // /proc may hide others' processes
-	}
-	if err != nil {
-		return !errors.Is(err, unix.ESRCH)
-	}
-	return process.started == l.started && !process.ended()
-}
+func (l *Lease) processLives() bool { return proc.ID{Pid: l.Pid, Started: l.started}.Alive() }
 
 func (l *Lease) cgroupLives() bool {
 	if l.Cgroup == "" {
 		return false
 	}
 	inode := inodeOf(l.Cgroup)
-	if l.inode != 0 && inode != 0 && inode != l.inode || !populated(l.Cgroup) {
+	if l.inode != 0 && inode != 0 && inode != l.inode || !cgroup.Populated(l.Cgroup) {
 		return false
 	}
 	if l.inode == 0 {
@@ -57,16 +46,16 @@ func (l *Lease) Stopping() bool {
 	}
 	lives := l.processLives()
 	if l.Cgroup == "" {
-		return !lives || doomed(l.Pid)
+		return !lives || proc.Exiting(l.Pid)
 	}
-	if lives && doomed(l.Pid) && hasMember(l.Cgroup, l.Pid) {
+	if lives && proc.Exiting(l.Pid) && hasMember(l.Cgroup, l.Pid) {
 		return true // the first process takes the others with it
 	}
 	// An empty cgroup beside a live runtime may also be one that is still to be filled.
 	begun := !lives || l.inode != 0
-	survivor, err := findMember(l.Cgroup, func(pid int) bool {
+	survivor, err := cgroup.FindMember(l.Cgroup, func(pid int) bool {
 		begun = true
-		return !doomed(pid)
+		return !proc.Exiting(pid)
 	})
 	return err == nil && begun && !survivor
 }
@@ -78,16 +67,16 @@ func (l *Lease) Includes(pid int) bool {
 		return true
 	}
 	for pid > 0 && pid != l.Pid {
-		process, _ := readProcess(pid)
-		pid = process.parent
+		process, _ := proc.ReadStat(pid)
+		pid = process.Parent
 	}
 	return pid > 0 && l.processLives()
 }
 
 // suspended is true of a process stopped by Ctrl-Z, which must not hold up the queue.
 func (l *Lease) suspended() bool {
-	process, err := readProcess(l.Pid)
-	return err == nil && process.state == 'T'
+	process, err := proc.ReadStat(l.Pid)
+	return err == nil && process.State == 'T'
 }
 
 // uptime is a clock that all processes share and nobody sets.

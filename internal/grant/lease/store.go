@@ -8,11 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"accelgate/config"
+	"accelgate/internal/sys/proc"
 	"accelgate/internal/sys/safefs"
 )
 
@@ -73,12 +73,12 @@ func readFile(path string) ([]byte, error) {
 }
 
 func currentOrigin() (origin, error) {
-	boot, bootErr := readSmall("/proc/sys/kernel/random/boot_id")
+	boot, bootErr := proc.BootID()
 	namespace, namespaceErr := os.Readlink("/proc/self/ns/pid")
 	if err := errors.Join(bootErr, namespaceErr); err != nil {
 		return origin{}, fmt.Errorf("leases need /proc to be mounted: %w", err)
 	}
-	return origin{strings.TrimSpace(boot), namespace}, nil
+	return origin{boot, namespace}, nil
 }
 
 // Update changes the ledger under its lock. If change fails, or the ledger or

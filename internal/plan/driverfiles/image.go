@@ -166,7 +166,7 @@ func (v view) ownDirectory(path string) (*os.File, error) {
 		}
 		dir = os.NewFile(uintptr(fd), path)
 	}
-	if sameFile(fmt.Sprintf("/proc/self/fd/%d", dir.Fd()), path) {
+	if sameFile(safefs.FDPath(dir.Fd()), path) {
 		return nil, errors.Join(fmt.Errorf("%s is the host's own", path), dir.Close())
 	}
 	return dir, nil

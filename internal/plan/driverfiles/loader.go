@@ -12,6 +12,7 @@ import (
 
 	"accelgate/devices"
 	"accelgate/internal/plan/ldcache"
+	"accelgate/internal/sys/environ"
 	"accelgate/internal/sys/safefs"
 )
 
@@ -96,7 +97,7 @@ func (v view) fitFiles(plan *devices.Plan, driver devices.Driver) {
 }
 
 func (v view) appendToVariable(plan *devices.Plan, name string, directories ...string) {
-	list := filepath.SplitList(lookup(slices.Concat(v.Env, plan.Env), name))
+	list := filepath.SplitList(environ.Get(slices.Concat(v.Env, plan.Env), name))
 	if name == "PATH" && len(list) == 0 {
 		return // the runtime's default would be lost
 	}
@@ -105,8 +106,7 @@ func (v view) appendToVariable(plan *devices.Plan, name string, directories ...s
 			list = append(list, directory)
 		}
 	}
-	plan.Env = slices.DeleteFunc(plan.Env, func(variable string) bool { return strings.HasPrefix(variable, name+"=") })
-	plan.Env = append(plan.Env, name+"="+strings.Join(list, ":"))
+	plan.Env = environ.Set(plan.Env, name+"="+strings.Join(list, ":"))
 }
 
 // fitLoaders tells glibc and musl of the entries, of which the first of a name counts.

@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"accelgate/devices"
+	"accelgate/internal/sys/environ"
 )
 
 // Inside holds the staged directories in a workload. /dev is a fresh tmpfs, so
@@ -32,7 +33,7 @@ var ErrNotStaged = errors.New("the driver's staged files are gone; run accelgate
 func Capabilities(env []string) ([]string, error) {
 	known := devices.Capabilities()
 	var named []string
-	for item := range strings.SplitSeq(strings.ToLower(lookup(env, CapabilitiesVariable)), ",") {
+	for item := range strings.SplitSeq(strings.ToLower(environ.Get(env, CapabilitiesVariable)), ",") {
 		switch item = strings.TrimSpace(item); {
 		case item == "":
 		case item == "all":
@@ -106,14 +107,4 @@ func stagedName(file devices.DriverFile) string { return filepath.Join("files", 
 
 func hasFiles(driver devices.Driver) bool {
 	return len(driver.Libraries) > 0 || slices.ContainsFunc(driver.Files, func(f devices.DriverFile) bool { return !f.Live })
-}
-
-// lookup returns a variable's last value.
-func lookup(env []string, name string) string {
-	for _, variable := range slices.Backward(env) {
-		if value, ok := strings.CutPrefix(variable, name+"="); ok {
-			return value
-		}
-	}
-	return ""
 }

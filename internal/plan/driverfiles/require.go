@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"accelgate/devices"
+	"accelgate/internal/sys/environ"
 )
 
 const maxRequirement = 16 << 10
@@ -22,7 +23,7 @@ type offer struct {
 // checkRequirements holds each NVIDIA_REQUIRE_* variable against the driver. A
 // value has alternatives apart by spaces, each of conditions apart by commas.
 func checkRequirements(env []string, driver devices.Driver, granted []devices.Device, ownCUDA bool) error {
-	if !slices.Contains([]string{"", "0", "false"}, strings.ToLower(strings.TrimSpace(lookup(env, "NVIDIA_DISABLE_REQUIRE")))) {
+	if !slices.Contains([]string{"", "0", "false"}, strings.ToLower(strings.TrimSpace(environ.Get(env, "NVIDIA_DISABLE_REQUIRE")))) {
 		return nil
 	}
 	const override = "set NVIDIA_DISABLE_REQUIRE=1 to start it anyway"

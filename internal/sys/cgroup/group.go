@@ -89,29 +89,3 @@ func (g Group) holds(pid int) bool {
 	pids, _ := Members(g.Dir)
 	return slices.Contains(pids, pid)
 }
-
-// Populated reports whether a process is in the cgroup or below it. One that is gone has none.
-func (g Group) Populated() (bool, error) {
-	populated, err := g.populated()
-	return populated, UnlessGone(err)
-}
-
-func (g Group) populated() (bool, error) {
-	if g.V2 {
-		events, err := os.ReadFile(g.Dir + "/cgroup.events")
-		return strings.Contains(string(events), "populated 1"), err
-	}
-	if pids, err := os.ReadFile(g.Dir + "/cgroup.procs"); err != nil || len(pids) > 0 {
-		return len(pids) > 0, err
-	}
-	entries, err := os.ReadDir(g.Dir)
-	for _, entry := range entries {
-		if !entry.IsDir() {
-			continue
-		}
-		if populated, err := (Group{Dir: filepath.Join(g.Dir, entry.Name())}).Populated(); populated || err != nil {
-			return populated, err
-		}
-	}
-	return false, err
-}

@@ -20,19 +20,19 @@ func Members(dir string) ([]int, error) {
 			pids = append(pids, pid)
 		}
 	}
-	return pids, UnlessGone(err)
+	return pids, unlessGone(err)
 }
 
-// UnlessGone drops the error of a cgroup that has been removed. One that was open meanwhile answers ENODEV.
-func UnlessGone(err error) error {
+// unlessGone drops the error of a cgroup that has been removed. One that was open meanwhile answers ENODEV.
+func unlessGone(err error) error {
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENODEV) {
 		return nil
 	}
 	return err
 }
 
-// Kill sends SIGKILL to the members. One may fork meanwhile, so look again afterwards.
-func Kill(dir string) {
+// killMembers sends SIGKILL to the members. One may fork meanwhile, so look again afterwards.
+func killMembers(dir string) {
 	// cgroup.kill outruns any fork, but v1 and kernels before 5.14 lack it.
 	if file, err := os.OpenFile(dir+"/cgroup.kill", os.O_WRONLY, 0); err == nil {
 		defer file.Close()
@@ -58,4 +58,14 @@ func Kill(dir string) {
 			_ = process.Release()
 		}
 	}
+}
+
+// Join moves a process, with all its threads, into the cgroup at a path.
+func Join(dir string, pid int) error {
+	file, err := os.OpenFile(dir+"/cgroup.procs", os.O_WRONLY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(strconv.Itoa(pid))
+	return errors.Join(err, file.Close())
 }

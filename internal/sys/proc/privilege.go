@@ -1,4 +1,3 @@
-// Package proc tells the host's root from the root of a rootless engine.
 package proc
 
 import (

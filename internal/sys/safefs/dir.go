@@ -214,7 +214,10 @@ func (d *Dir) RemoveDir(name string) error {
 }
 
 // Handle is a path that leads this process to the held directory, for calls that take no descriptor.
-func (d *Dir) Handle() string { return "/proc/self/fd/" + strconv.Itoa(d.fd) }
+func (d *Dir) Handle() string { return FDPath(d.fd) }
+
+// FDPath is a path that leads this process to an open file, for calls that take no descriptor.
+func FDPath[FD int | uintptr](fd FD) string { return "/proc/self/fd/" + strconv.Itoa(int(fd)) }
 
 // Path is where the directory was when it was opened, with root's links resolved.
 func (d *Dir) Path() string { return d.path }
