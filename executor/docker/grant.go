@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"accelgate/devices"
-	"accelgate/executor/internal/allot"
+	"accelgate/executor/internal/assign"
 	"accelgate/internal/plan/driverfiles"
 )
 
@@ -24,8 +24,8 @@ const (
 
 // claim is what the command says of devices. Only in script mode is the file of variables the plugin's
 // alone: an entry point gets the job's own there too. A relaunch is allocated anew, and the record is not.
-func (l *launch) claim() allot.Claim {
-	var claim allot.Claim
+func (l *launch) claim() assign.Hints {
+	var claim assign.Hints
 	for _, device := range l.list("devices") {
 		source, _, _ := strings.Cut(device, ":")
 		claim.Nodes = append(claim.Nodes, source)
@@ -43,18 +43,14 @@ func (l *launch) claim() allot.Claim {
 
 // grant returns the options that bring the container's devices, and all of its variables.
 func (l *launch) grant(config []string) (options, variables []string, err error) {
-	if l.share, err = allot.Take(l.node, l.job, l.logDir, l.claim()); err != nil {
-		return nil, nil, err
-	}
-	if len(l.share.Devices) > 0 {
-		if err := l.needTrust("devices"); err != nil {
-			return nil, nil, err
-		}
-	}
 	plan, err := l.plan(config)
+	if err == nil && len(plan.Devices) > 0 {
+		err = l.needTrust("devices")
+	}
 	if err != nil {
 		return nil, nil, err
 	}
+	l.granted = plan
 	for i, node := range plan.Nodes {
 		if slices.ContainsFunc(l.list("devices"), func(device string) bool { return strings.HasSuffix(device, ":"+node.Path) }) {
 			continue // a plugin passes it in
@@ -68,20 +64,13 @@ func (l *launch) grant(config []string) (options, variables []string, err error)
 	for _, m := range plan.Mounts {
 		options = append(options, mount{source: m.Source, target: m.Destination}.option())
 	}
-	return options, allot.Environment(l.variables, plan.Env), nil
+	return options, assign.Environment(l.variables, plan.Env), nil
 }
 
 func (l *launch) plan(config []string) (devices.Plan, error) {
 	image := driverfiles.Image{Root: filepath.Join(l.stage.Dir, "image"), ReadOnly: true, Scratch: l.stage.Dir}
 	if err := os.Mkdir(image.Root, 0o755); err != nil {
 		return devices.Plan{}, err
-	}
-	if l.share.HasDriver() {
-		own, err := l.sampleImage(config, image.Root)
-		if err != nil {
-			return devices.Plan{}, err
-		}
-		image.Env = slices.Concat(own, l.variables)
 	}
 	mounts, err := l.mounts()
 	if err != nil {
@@ -90,7 +79,15 @@ func (l *launch) plan(config []string) (devices.Plan, error) {
 	for _, m := range mounts {
 		image.Mounts = append(image.Mounts, devices.Mount{Destination: m.target})
 	}
-	plan, err := l.share.Plan(image)
+	sample := func() (*driverfiles.Image, error) {
+		if err := l.needTrust("devices"); err != nil {
+			return nil, err
+		}
+		own, err := l.sampleImage(config, image.Root)
+		image.Env = slices.Concat(own, l.variables)
+		return &image, err
+	}
+	plan, err := assign.Admit(l.node, l.job, assign.Container{LogDir: l.logDir, Hints: l.claim(), Image: sample})
 	if err != nil {
 		return plan, err
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"accelgate/executor/internal/allot"
+	"accelgate/devices"
 	"accelgate/executor/internal/binds"
 	"accelgate/executor/internal/job"
 )
@@ -21,7 +21,7 @@ type launch struct {
 	docker    client
 	stage     *binds.Stage
 	logDir    string
-	share     allot.Share
+	granted   devices.Plan
 	variables []string
 	// made is how the stopped container was made, on a relaunch.
 	made []string

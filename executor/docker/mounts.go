@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"accelgate/executor/internal/allot"
+	"accelgate/executor/internal/assign"
 )
 
 type mount struct {
@@ -29,7 +29,7 @@ func (r run) mounts() ([]mount, error) {
 		parts := strings.Split(text, ":")
 		mode, propagation, _ := strings.Cut(parts[2], "+")
 		m := mount{source: parts[0], target: parts[1], writable: mode == "rw", propagation: propagation}
-		if err := allot.CheckMountTarget(m.target); err != nil {
+		if err := assign.CheckMountTarget(m.target); err != nil {
 			return nil, err
 		}
 		if m.isVolume() {

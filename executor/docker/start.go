@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"accelgate/executor/internal/assign"
 	"accelgate/executor/internal/job"
 )
 
@@ -30,7 +31,7 @@ func (l *launch) start() (wait func() (int, error), err error) {
 		return nil, err
 	}
 	if now.pid != 0 {
-		_ = l.share.Follow(now.pid) // it may have ended already; the lease then stays with this process
+		_ = assign.Follow(l.node, l.job, l.granted, now.pid) // it may have ended already; the lease then stays with this process
 	}
 	// A container that has ended has no pid, but recovery finds the exit code only beside a pid file.
 	// Ours lasts until that code is written, and no job's user can signal it.

@@ -14,7 +14,7 @@ import (
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
-	"accelgate/executor/internal/allot"
+	"accelgate/executor/internal/assign"
 )
 
 const (
@@ -142,7 +142,7 @@ func (r request) checkMounts() error {
 		if m.Type != "bind" || !path.IsAbs(m.Destination) {
 			return fmt.Errorf("the mount of %.200q needs the type bind and an absolute destination", m.Source)
 		}
-		if err := allot.CheckMountTarget(m.Destination); err != nil {
+		if err := assign.CheckMountTarget(m.Destination); err != nil {
 			return err
 		}
 		for _, option := range m.Options {

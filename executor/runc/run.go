@@ -10,7 +10,7 @@ import (
 
 	"accelgate/devices"
 	"accelgate/executor/internal/account"
-	"accelgate/executor/internal/allot"
+	"accelgate/executor/internal/assign"
 	"accelgate/executor/internal/binds"
 	"accelgate/executor/internal/exit"
 	"accelgate/executor/internal/job"
@@ -27,7 +27,7 @@ type Container struct {
 	request request
 	bundle  bundle
 	lock    *os.File
-	share   allot.Share
+	plan    devices.Plan
 }
 
 // Read reads the file of --run-runc-container, and checks its ids and its user.
@@ -76,7 +76,7 @@ func (c *Container) Run() (int, error) {
 	defer drain()
 	pid, err := c.bundle.create(output)
 	if err == nil {
-		err = c.share.Follow(pid)
+		err = assign.Follow(c.node, c.Job, c.plan, pid)
 	}
 	if err == nil {
 		err = job.WritePid(c.node.Manager, c.Job.PidFile, pid)
@@ -149,19 +149,20 @@ func (c *Container) admitMounts(pins *binds.Stage) ([]specs.Mount, error) {
 
 // grant returns the spec's text, with the devices that YARN allocated.
 func (c *Container) grant(spec *specs.Spec, logDir string) (text []byte, err error) {
-	if c.share, err = allot.Take(c.node, c.Job, logDir, allot.Claim{Possible: c.node.Policy.GPU.Enabled}); err != nil {
-		return nil, err
-	}
 	// The overlay is this container's own, so the loader's files can be changed in place.
 	image := driverfiles.Image{Root: c.bundle.path(rootfsName), Env: spec.Process.Env, Scratch: c.bundle.dir()}
 	for _, m := range spec.Mounts { // with no source, so that root reads nothing of the job's
 		image.Mounts = append(image.Mounts, devices.Mount{Destination: m.Destination})
 	}
-	plan, err := c.share.Plan(image)
+	plan, err := assign.Admit(c.node, c.Job, assign.Container{
+		LogDir: logDir, Hints: assign.Hints{Possible: c.node.Policy.GPU.Enabled},
+		Image: func() (*driverfiles.Image, error) { return &image, nil },
+	})
 	if err != nil {
 		return nil, err
 	}
-	spec.Process.Env, plan.Env = allot.Environment(spec.Process.Env, plan.Env), nil
+	c.plan = plan
+	spec.Process.Env, plan.Env = assign.Environment(spec.Process.Env, plan.Env), nil
 	if text, err = json.Marshal(spec); err != nil {
 		return nil, err
 	}

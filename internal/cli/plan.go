@@ -7,9 +7,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"accelgate/devices"
-	"accelgate/internal/grant"
+	"accelgate/internal/pipeline"
 	"accelgate/internal/plan/driverfiles"
-	"accelgate/internal/planner"
 )
 
 func planCommand() *cli.Command {
@@ -40,20 +39,13 @@ func showPlan(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	capabilities, err := driverfiles.Capabilities([]string{driverfiles.CapabilitiesVariable + "=" + c.String("capabilities")})
-	if err != nil {
-		return err
-	}
 	cfg, err := loadConfig(c)
 	if err != nil {
 		return err
 	}
-	plan := devices.NewPlan(nil)
-	if len(request) > 0 {
-		plan, err = planner.Prepare(cfg, planner.Needs{Capabilities: capabilities}, func(inv devices.Inventory) ([]devices.Device, error) {
-			return grant.Preview(cfg, inv, request)
-		})
-	}
+	plan, err := pipeline.Admit(cfg, pipeline.Workload{
+		Mode: pipeline.Preview, Request: request, Env: []string{driverfiles.CapabilitiesVariable + "=" + c.String("capabilities")},
+	})
 	switch {
 	case err != nil:
 		return err

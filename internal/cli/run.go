@@ -12,13 +12,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"accelgate/config"
 	"accelgate/devices"
 	"accelgate/internal/apply/sandbox"
-	"accelgate/internal/grant"
 	"accelgate/internal/grant/lease"
+	"accelgate/internal/pipeline"
 	"accelgate/internal/plan/driverfiles"
-	"accelgate/internal/planner"
 	"accelgate/internal/text/printable"
 )
 
@@ -84,10 +82,6 @@ func run(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	capabilities, err := driverfiles.Capabilities(command.Environ())
-	if err != nil {
-		return err
-	}
 	cfg, err := loadCallersConfig(c, caller)
 	if err != nil {
 		return err
@@ -107,9 +101,19 @@ func run(c *cli.Context) error {
 	suspend := make(chan os.Signal, 1)
 	signal.Notify(suspend, syscall.SIGTSTP)
 	defer func() { _ = lease.Release(cfg, holder.Key) }() // the lease ends with this process anyway
-	plan, err := planRun(c, cfg, request, holder, planner.Needs{Capabilities: capabilities}, suspend)
+	workload := pipeline.Workload{
+		Holder: holder, Request: request, Env: command.Environ(),
+		Image: func() (*driverfiles.Image, error) { return box.Image(command) },
+	}
+	if wait, _ := c.Generic("wait").(*patience); wait.waits {
+		var cancel context.CancelFunc
+		workload.Mode = pipeline.Queue
+		workload.Wait, cancel = queueFor(c, wait.limit, suspend)
+		defer cancel()
+	}
+	plan, err := pipeline.Admit(cfg, workload)
 	if err != nil {
-		return lease.Refused(cfg, holder, request.String(), err)
+		return errors.Join(err, box.Discard())
 	}
 	if len(plan.Devices) > 0 {
 		// No sooner: a kill can strand a process in a sandbox that is half made.
@@ -139,27 +143,12 @@ func runRequest(c *cli.Context) (devices.Request, error) {
 	return devices.ParseRequest(c.String("devices"))
 }
 
-func planRun(c *cli.Context, cfg *config.Config, request devices.Request, holder lease.Holder, needs planner.Needs, suspend <-chan os.Signal) (devices.Plan, error) {
-	if len(request) == 0 { // this works even where discovery does not
-		return planner.Build(cfg, devices.Inventory{}, nil, needs)
+// queueFor returns how the command waits, and a function that ends its timeout.
+func queueFor(c *cli.Context, limit time.Duration, suspend <-chan os.Signal) (pipeline.Wait, context.CancelFunc) {
+	wait, cancel := pipeline.Wait{Context: c.Context, Suspend: suspend}, func() {}
+	if limit > 0 {
+		wait.Context, cancel = context.WithTimeoutCause(c.Context, limit, fmt.Errorf("--wait=%s has passed", limit))
 	}
-	return planner.Prepare(cfg, needs, func(inv devices.Inventory) ([]devices.Device, error) {
-		return take(c, cfg, inv, request, holder, suspend)
-	})
-}
-
-func take(c *cli.Context, cfg *config.Config, inv devices.Inventory, request devices.Request, holder lease.Holder, suspend <-chan os.Signal) ([]devices.Device, error) {
-	wait, _ := c.Generic("wait").(*patience)
-	if !wait.waits {
-		return grant.Take(cfg, inv, request, holder)
-	}
-	ctx := c.Context
-	if wait.limit > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, wait.limit, fmt.Errorf("--wait=%s has passed", wait.limit))
-		defer cancel()
-	}
-	return grant.Queue(ctx, cfg, inv, request, holder, func(reason string) {
-		fmt.Fprintln(c.App.ErrWriter, "accelgate: waiting:", printable.Line(reason))
-	}, suspend)
+	wait.Report = func(reason string) { fmt.Fprintln(c.App.ErrWriter, "accelgate: waiting:", printable.Line(reason)) }
+	return wait, cancel
 }

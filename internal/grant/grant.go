@@ -9,6 +9,7 @@ package grant
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"accelgate/config"
@@ -51,6 +52,22 @@ func Rootless(cfg *config.Config, inv devices.Inventory, request devices.Request
 	return preview(cfg, inv, request, &lease.Ledger{})
 }
 
+// Describe resolves a request for a CDI spec, which outlasts today's leases. It ignores the drain
+// of a named device too: the spec's hook checks both when a container starts.
+func Describe(cfg *config.Config, inv devices.Inventory, request devices.Request) ([]devices.Device, error) {
+	r, err := newResolver(cfg, inv, &lease.Ledger{}, "")
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(request, func(item devices.Item) bool { return item.All }) {
+		r.drains = nil
+	}
+	if r.resolve(request) != nil {
+		return nil, nil //nolint:nilerr // the name stays in the spec with no node, so that the hook can say why
+	}
+	return r.marked(shared), nil
+}
+
 func preview(cfg *config.Config, inv devices.Inventory, request devices.Request, ledger *lease.Ledger) ([]devices.Device, error) {
 	r, err := newResolver(cfg, inv, ledger, "")
 	if err == nil {
@@ -70,6 +87,7 @@ type taking struct {
 	holder  lease.Holder
 
 	extends, queues bool
+	assignment      *Assignment // nil unless a scheduler chose the devices
 }
 
 func (t taking) soon() ([]devices.Device, error) {
@@ -99,6 +117,8 @@ func (t taking) try() (granted []devices.Device, err error) {
 		}
 		if t.extends {
 			ledger.Extend(mine)
+		} else if t.assignment != nil {
+			ledger.End(mine.Key)
 		} else if err := ledger.Supersede(mine); err != nil {
 			return err
 		}
@@ -107,14 +127,19 @@ func (t taking) try() (granted []devices.Device, err error) {
 			return err
 		}
 		r.queues = t.queues
-		refusal = r.resolve(t.request)
+		if t.assignment != nil {
+			refusal = r.resolveAssigned(t.assignment)
+		} else {
+			refusal = r.resolve(t.request)
+		}
 		if _, busy := errors.AsType[*busyError](refusal); busy && t.queues {
 			return ledger.Enqueue(mine, r.marked(shared, awaited))
 		} else if refusal != nil {
 			return refusal
 		}
-		ledger.Grant(mine, r.marked(exclusive), r.marked(shared))
-		granted = r.marked(shared, exclusive)
+		if granted = r.marked(shared, exclusive); len(granted) > 0 {
+			ledger.Grant(mine, r.marked(exclusive), r.marked(shared))
+		}
 		return nil
 	})
 	if err != nil {

@@ -24,8 +24,8 @@ func TestIndicesShareAndCountsExclude(t *testing.T) {
 	if err := h.refuses("gpu=0-1", `gpu=1 is held exclusively by container "c"`); !errors.Is(err, lease.ErrHeld) || errors.Is(err, ErrUnavailable) {
 		t.Errorf("%v matches the wrong errors", err)
 	}
-	if err := lease.Record(h.cfg, h.holder("yarn"), h.inv.Devices[1:2]); !errors.Is(err, lease.ErrHeld) {
-		t.Errorf("recording a held device: %v", err)
+	if _, err := TakeAssigned(h.cfg, h.inv, Assignment{Devices: h.inv.Devices[1:2]}, h.holder("yarn")); !errors.Is(err, lease.ErrHeld) {
+		t.Errorf("assigning a held device: %v", err)
 	}
 	h.refuses("gpu:1", "0 of 3 free", `container "a" has gpu=0`, `container "d" has gpu=0,gpu=2`, "run --wait")
 	h.end("c")

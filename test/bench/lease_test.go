@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 
+	"accelgate/internal/grant"
 	"accelgate/internal/grant/lease"
 	"accelgate/internal/testrig"
 )
@@ -18,9 +19,10 @@ func holdLeases(t *testing.T, host *testrig.Host, leases, gpus int) {
 	for i := range leases {
 		holder := testrig.Start(t, exec.Command(testrig.Tool(t, "busybox"), "sleep", "3600"))
 		name := fmt.Sprintf("%064d", i)
-		testrig.Check(t, lease.Record(cfg, lease.Holder{
+		_, err := grant.TakeAssigned(cfg, inv, grant.Assignment{Devices: inv.Devices[i%gpus:][:1]}, lease.Holder{
 			Key: "/run/containerd/io.containerd.runtime.v2.task/moby/" + name + " " + name, Container: name, Command: "python train.py", Pid: holder.Pid(),
-		}, inv.Devices[i%gpus:][:1]))
+		})
+		testrig.Check(t, err)
 	}
 	if live := len(host.Leases(t)); live != leases {
 		t.Fatalf("%d leases live, want %d", live, leases)

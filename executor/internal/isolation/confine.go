@@ -15,6 +15,7 @@ import (
 	"accelgate/executor/internal/cgroupdir"
 	"accelgate/executor/internal/exit"
 	"accelgate/executor/internal/job"
+	"accelgate/internal/pipeline"
 )
 
 // Confine puts a job's held process in the cgroups that its launch names, and under its device rules.
@@ -61,7 +62,7 @@ func (all *groups) joinUnderRules(n *job.Node, j *job.Job, pid int) error {
 		}
 		home = group
 	}
-	if _, err := settle(n, j, home, pid, Extra{}); err != nil {
+	if _, err := settle(n, j, home, pid, pipeline.Workload{DevicesOnly: true}, func() (Extra, error) { return Extra{}, nil }); err != nil {
 		return err
 	}
 	rest = append(rest, home)

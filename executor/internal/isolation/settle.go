@@ -14,6 +14,7 @@ import (
 	"accelgate/internal/grant"
 	"accelgate/internal/grant/lease"
 	"accelgate/internal/hadoop/numbering"
+	"accelgate/internal/pipeline"
 )
 
 const pollInterval = 20 * time.Millisecond
@@ -28,79 +29,82 @@ type Extra struct {
 	Alone []devices.Device
 }
 
-// Settle is for a container that an engine will start. To the cards that the module calls left
+// Admit is for a container that an engine will start. To the cards that the module calls left
 // to it, it adds the extra ones, checks them all, and leases them for as long as this process lives.
-func Settle(n *job.Node, j *job.Job, extra Extra) ([]devices.Device, error) {
+func Admit(n *job.Node, j *job.Job, workload pipeline.Workload, extra func() (Extra, error)) (devices.Plan, error) {
 	if !hasRecord(n, j.Container) {
-		return leaseOnly(n, j, extra)
+		more, err := extra()
+		if err != nil || len(more.Cards) == 0 {
+			return devices.NewPlan(nil), err
+		}
+		workload.Mode, workload.Holder = pipeline.Assigned, holder(j, "")
+		workload.Assign = func(devices.Inventory) (grant.Assignment, error) {
+			more, err := extra()
+			return grant.Assignment{Devices: more.Cards, Exclusive: more.Alone}, err
+		}
+		return pipeline.Admit(n.Config, workload)
 	}
 	group, err := deviceGroup(n, j.Container)
 	if err != nil {
-		return nil, err
+		return devices.Plan{}, err
 	}
 	defer group.Close()
-	return settle(n, j, group, 0, extra)
+	return settle(n, j, group, 0, workload, extra)
 }
 
-func leaseOnly(n *job.Node, j *job.Job, extra Extra) ([]devices.Device, error) {
-	if len(extra.Cards) == 0 {
-		return nil, nil
-	}
+// settle decides a job's cards, and denies the group all others. leader is a plain job's first process.
+func settle(n *job.Node, j *job.Job, group *cgroupdir.Group, leader int, workload pipeline.Workload, extra func() (Extra, error)) (devices.Plan, error) {
 	inv, err := examinedInventory(n)
 	if err != nil {
-		return nil, err
+		return devices.Plan{}, err
 	}
-	cards, err := available(n, j, inv, extra.Cards, extra.Cards)
+	var launched *record
+	workload.Mode, workload.Holder, workload.Inventory = pipeline.Assigned, holder(j, group.Path()), &inv
+	workload.Assign = func(current devices.Inventory) (assignment grant.Assignment, err error) {
+		inv = current.Examine()
+		more, err := extra()
+		if err != nil {
+			return assignment, err
+		}
+		for {
+			err = withStore(n, func(s store) error {
+				r, err := s.find(j.Container)
+				if r == nil {
+					return errors.Join(fmt.Errorf("the record of %s's devices is gone; leave state_dir alone while jobs start", j.Container), err)
+				}
+				if err := s.killOrphans(j.Container); err != nil {
+					fmt.Fprintln(os.Stderr, "container-executor: warning:", err) // it may not be on this job's cards
+				}
+				if assignment, err = s.choose(n, inv, r, more); err != nil {
+					return err
+				}
+				r.Executor, r.Leader, r.Cgroup, r.PidFile, r.Ended = os.Getpid(), leader, group.Path(), j.PidFile, 0
+				launched = r
+				return s.save(r)
+			})
+			if !errors.Is(err, errInDoubt) {
+				return assignment, err
+			}
+			time.Sleep(pollInterval)
+		}
+	}
+	plan, err := pipeline.Admit(n.Config, workload)
 	if err != nil {
-		return nil, err
+		return plan, err
 	}
-	return cards, lease.Record(n.Config, holder(j, ""), cards, extra.Alone...)
+	return plan, launched.denyTheRest(inv, group, plan.Devices)
 }
 
 func holder(j *job.Job, cgroup string) lease.Holder {
 	return lease.Holder{Key: j.Container, Container: j.Container, Command: "yarn " + j.App, User: j.User, Pid: os.Getpid(), Cgroup: cgroup}
 }
 
-// settle decides a job's cards, and denies the group all others. leader is a plain job's first process.
-func settle(n *job.Node, j *job.Job, group *cgroupdir.Group, leader int, extra Extra) (granted []devices.Device, err error) {
-	inv, err := examinedInventory(n)
-	if err != nil {
-		return nil, err
-	}
-	for err = errInDoubt; errors.Is(err, errInDoubt); {
-		err = withStore(n, func(s store) error {
-			r, err := s.find(j.Container)
-			if r == nil {
-				return errors.Join(fmt.Errorf("the record of %s's devices is gone; leave state_dir alone while jobs start", j.Container), err)
-			}
-			if err := s.killOrphans(j.Container); err != nil {
-				fmt.Fprintln(os.Stderr, "container-executor: warning:", err) // it may not be on this job's cards
-			}
-			if granted, err = s.choose(n, j, inv, r, extra.Cards); err != nil {
-				return err
-			}
-			if err := r.denyTheRest(inv, group, granted); err != nil {
-				return err
-			}
-			r.Executor, r.Leader, r.Cgroup, r.PidFile, r.Ended = os.Getpid(), leader, group.Path(), j.PidFile, 0
-			return s.save(r)
-		})
-		if errors.Is(err, errInDoubt) {
-			time.Sleep(pollInterval)
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	return granted, lease.Record(n.Config, holder(j, group.Path()), granted, extra.Alone...)
-}
-
-func (s store) choose(n *job.Node, j *job.Job, inv devices.Inventory, r *record, more []devices.Device) ([]devices.Device, error) {
+func (s store) choose(n *job.Node, inv devices.Inventory, r *record, extra Extra) (grant.Assignment, error) {
 	known, err := s.learn(r.Offers)
 	if err != nil {
-		return nil, err
+		return grant.Assignment{}, err
 	}
-	cards := append(cardsAt(inv, r.Allowed), more...)
+	cards := append(cardsAt(inv, r.Allowed), extra.Cards...)
 	managed := slices.Clone(cards)
 	for _, o := range r.Offers {
 		left, _ := numbering.Split(inv.Devices, o.Kind, o.Excluded)
@@ -108,32 +112,17 @@ func (s store) choose(n *job.Node, j *job.Job, inv devices.Inventory, r *record,
 		managed = append(managed, scheduled...)
 		if o.Kind == devices.FPGA {
 			if left, err = s.dropOthersFPGAs(n, r, left, managed); err != nil {
-				return nil, err
+				return grant.Assignment{}, err
 			}
 		}
 		cards = append(cards, left...)
 	}
-	return available(n, j, inv, cards, managed)
-}
-
-// available applies policy.allowed, drains and others' exclusive leases, and passes over no card that YARN manages.
-func available(n *job.Node, j *job.Job, inv devices.Inventory, cards, managed []devices.Device) ([]devices.Device, error) {
-	var granted []devices.Device
-	for _, card := range cards {
-		if hasCard(granted, card) {
-			continue
-		}
-		_, err := grant.Preview(n.Config, inv, devices.Request{{Kind: card.Kind, First: card.Index, Last: card.Index}})
-		switch {
-		case err == nil:
-			granted = append(granted, card)
-		case hasCard(managed, card):
-			return nil, lease.Refused(n.Config, holder(j, ""), card.String(), fmt.Errorf("YARN chose a device that cannot be had: %w", err))
-		default: // if YARN does not manage it, refusing would stop every job on the node
-			fmt.Fprintln(os.Stderr, "container-executor: warning: a device is withheld:", err)
-		}
-	}
-	return granted, nil
+	return grant.Assignment{
+		Devices: cards, Exclusive: extra.Alone,
+		// If YARN does not manage a card, refusing would stop every job on the node.
+		Optional: slices.DeleteFunc(slices.Clone(cards), func(card devices.Device) bool { return hasCard(managed, card) }),
+		Skipped:  func(err error) { fmt.Fprintln(os.Stderr, "container-executor: warning: a device is withheld:", err) },
+	}, nil
 }
 
 func (s store) dropOthersFPGAs(n *job.Node, r *record, left, managed []devices.Device) ([]devices.Device, error) {

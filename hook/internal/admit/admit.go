@@ -14,10 +14,9 @@ import (
 	"accelgate/config"
 	"accelgate/devices"
 	"accelgate/internal/apply/ocispec"
-	"accelgate/internal/grant"
 	"accelgate/internal/grant/lease"
+	"accelgate/internal/pipeline"
 	"accelgate/internal/plan/driverfiles"
-	"accelgate/internal/planner"
 	"accelgate/internal/sys/proc"
 )
 
@@ -43,50 +42,33 @@ func (c Container) Holder() lease.Holder {
 // Ask reads the container's request, and logs one that is malformed.
 func (c Container) Ask(cfg *config.Config) (ocispec.ContainerRequest, error) {
 	ask, err := c.Spec.Request(cfg.Policy)
-	if err != nil && proc.HostRoot() {
-		return ask, lease.Refused(cfg, c.Holder(), "", err)
-	}
-	return ask, err
-}
-
-// Plan leases the devices to the holder, and readies the image for their
-// driver. fixedEnv is for a caller that cannot set variables.
-func (c Container) Plan(cfg *config.Config, ask ocispec.ContainerRequest, holder lease.Holder, fixedEnv bool) (devices.Plan, error) {
-	plan, err := c.plan(cfg, ask, holder, fixedEnv)
-	if err != nil && proc.HostRoot() {
-		return plan, lease.Refused(cfg, holder, ask.Request.String(), err)
-	}
-	return plan, err
-}
-
-func (c Container) plan(cfg *config.Config, ask ocispec.ContainerRequest, holder lease.Holder, fixedEnv bool) (devices.Plan, error) {
-	capabilities, err := driverfiles.Capabilities(c.Spec.Process.Env)
-	if err == nil {
-		err = c.checkDev()
-	}
 	if err != nil {
-		return devices.Plan{}, err
+		return ask, logRefusal(cfg, c.Holder(), "", err)
 	}
-	needs := planner.Needs{Capabilities: capabilities, DriverOnly: ask.DriverOnly}
-	plan, err := planner.Prepare(cfg, needs, func(inv devices.Inventory) ([]devices.Device, error) {
-		switch {
-		case len(ask.Request) == 0:
-			return nil, nil
-		case !proc.HostRoot():
-			return grant.Rootless(cfg, inv, ask.Request)
-		case c.Extends:
-			return grant.TakeMore(cfg, inv, ask.Request, holder)
-		}
-		return grant.Take(cfg, inv, ask.Request, holder)
-	})
-	if err != nil && len(ask.Request) == 0 {
-		// It asked for no device, so it starts as it would on a host with no driver.
-		return devices.NewPlan(nil), nil
-	} else if err != nil {
-		return plan, err
+	return ask, nil
+}
+
+// Plan leases the devices to the holder, and prepares the image for their driver.
+// fixedEnv is for a caller that cannot set environment variables.
+func (c Container) Plan(cfg *config.Config, ask ocispec.ContainerRequest, holder lease.Holder, fixedEnv bool) (devices.Plan, error) {
+	if err := c.checkDev(); err != nil {
+		return devices.Plan{}, logRefusal(cfg, holder, ask.Request.String(), err)
 	}
-	err = driverfiles.ConfigureLoader(&plan, c.image(fixedEnv))
-	return plan, err
+	workload := pipeline.Workload{
+		Holder: holder, Request: ask.Request, DriverOnly: ask.DriverOnly, Env: c.Spec.Process.Env,
+		Image: func() (*driverfiles.Image, error) { return new(c.image(fixedEnv)), nil },
+	}
+	if c.Extends {
+		workload.Mode = pipeline.Extend
+	}
+	return pipeline.Admit(cfg, workload)
+}
+
+func logRefusal(cfg *config.Config, holder lease.Holder, request string, cause error) error {
+	if !proc.HostRoot() {
+		return cause
+	}
+	return lease.Refused(cfg, holder, request, cause)
 }
 
 // checkDev refuses a link: runtimes differ on where they then put nodes, and some have followed it onto the host.

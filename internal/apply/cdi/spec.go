@@ -15,8 +15,8 @@ import (
 	"accelgate/config"
 	"accelgate/devices"
 	"accelgate/internal/apply/ocispec"
-	"accelgate/internal/grant"
-	"accelgate/internal/planner"
+	"accelgate/internal/pipeline"
+	"accelgate/internal/plan/driverfiles"
 	"accelgate/internal/sys/tool"
 )
 
@@ -76,28 +76,19 @@ func (s Source) spec(kind devices.Kind) (specs.Spec, error) {
 	if maker == "nvidia" && kind != devices.GPU || len(covered) == 0 {
 		return spec, nil
 	}
-	allowed, err := grant.Allowed(s.Config, s.Inventory)
-	if err != nil {
-		return spec, err
-	}
 	skipped := 0
-	for place, device := range s.Inventory.Devices {
+	for _, device := range s.Inventory.Devices {
 		if !device.In(covered) {
 			if device.Kind == kind && device.Slice == nil {
 				skipped++
 			}
 			continue
 		}
-		// One that cannot be had keeps its name but no node, so that the hook can tell the user why.
-		var granted []devices.Device
-		if device.Usable && allowed[place] {
-			granted = append(granted, device)
-		}
 		name := strconv.Itoa(device.Index - skipped)
 		if device.Slice != nil {
 			name += ":" + strconv.Itoa(*device.Slice)
 		}
-		if err := s.add(&spec, device.String(), granted, name); err != nil {
+		if err := s.add(&spec, devices.Item{Kind: kind, First: device.Index, Last: device.Index, Slice: device.Slice}, name); err != nil {
 			return spec, err
 		}
 		// An id must not take a name that an index, or all, has or will have.
@@ -106,24 +97,26 @@ func (s Source) spec(kind devices.Kind) (specs.Spec, error) {
 			spec.Devices = append(spec.Devices, specs.Device{Name: device.ID, ContainerEdits: spec.Devices[len(spec.Devices)-1].ContainerEdits})
 		}
 	}
-	request := string(kind) + "=all"
-	granted, _ := grant.Rootless(s.Config, s.Inventory, devices.Request{everything}) // with no regard to leases; the hook repeats a refusal
-	if len(granted) > 0 {
-		request = devices.Names(granted)
-	}
-	return spec, s.add(&spec, request, granted, "all")
+	return spec, s.add(&spec, everything, "all")
 }
 
-func (s Source) add(spec *specs.Spec, request string, granted []devices.Device, name string) error {
-	plan, err := planner.Build(s.Config, s.Inventory, granted, planner.Needs{Capabilities: devices.Capabilities()})
+func (s Source) add(spec *specs.Spec, item devices.Item, name string) error {
+	plan, err := pipeline.Admit(s.Config, pipeline.Workload{
+		Mode: pipeline.Describe, Inventory: &s.Inventory, Request: devices.Request{item},
+		Env: []string{driverfiles.CapabilitiesVariable + "=all"},
+	})
 	if err != nil {
 		return err
+	}
+	request := item.String()
+	if len(plan.Devices) > 0 {
+		request = devices.Names(plan.Devices)
 	}
 	hook := &specs.Hook{
 		HookName: "createRuntime", Path: s.Hook, Env: tool.Env(),
 		Args: []string{"accelgate-hook", "--config", s.Config.Path(), "cdi", request},
 	}
-	for _, driver := range s.Inventory.DriversOf(granted) {
+	for _, driver := range s.Inventory.DriversOf(plan.Devices) {
 		if driver.Version != "" {
 			hook.Env = append(hook.Env, driversVariable+driver.Vendor+" "+driver.Version)
 		}

@@ -28,8 +28,9 @@ type Sandbox struct {
 	// Cgroup is the directory that will hold the command's processes.
 	Cgroup string
 
-	v2  bool
-	dir string // holds every sandbox's record
+	v2    bool
+	dir   string   // holds every sandbox's record
+	state *os.File // nil until prepare
 }
 
 // Check says why this process cannot make a sandbox.
@@ -71,27 +72,47 @@ func New(stateDir string) (*Sandbox, error) {
 // All sandboxes share it, so that nothing ever has cause to remove it.
 func (s *Sandbox) rootfs() string { return filepath.Join(s.dir, "rootfs") }
 
+// prepare makes the sandbox's state file and scratch directory, once.
+func (s *Sandbox) prepare() (err error) {
+	if s.state != nil {
+		return nil
+	}
+	if s.state, err = s.record(); err != nil {
+		return err
+	}
+	return os.Mkdir(scratchOf(s.state.Name()), 0o700)
+}
+
+// Image is the host's files, as the command will see them. Call Run or Discard afterwards.
+func (s *Sandbox) Image(command Command) (*driverfiles.Image, error) {
+	if err := s.prepare(); err != nil {
+		return nil, err
+	}
+	return &driverfiles.Image{Root: "/", ReadOnly: true, Env: command.env, Scratch: scratchOf(s.state.Name())}, nil
+}
+
+// Discard removes all that has been made of the sandbox.
+func (s *Sandbox) Discard() error {
+	if s.state == nil {
+		return nil
+	}
+	defer s.state.Close()
+	return remove(s.state.Name())
+}
+
 // Run returns the command's exit code, or 128 plus the signal that ended it, once it has killed
 // whatever the command left running. The command takes over this process's inherited descriptors
 // and its signals, so a process calls Run once.
 func (s *Sandbox) Run(plan devices.Plan, command Command) (code int, err error) {
-	record, err := s.record()
-	if err != nil {
-		return 1, err
-	}
-	defer record.Close()
 	var held keeper
 	defer func() {
-		err = errors.Join(err, remove(record.Name()))
+		err = errors.Join(err, s.Discard())
 		held.dismiss()
 	}()
-	if err := os.Mkdir(scratchOf(record.Name()), 0o700); err != nil {
+	if err := s.prepare(); err != nil {
 		return 1, err
 	}
-	host := driverfiles.Image{Root: "/", ReadOnly: true, Env: command.env, Scratch: scratchOf(record.Name())}
-	if err := driverfiles.ConfigureLoader(&plan, host); err != nil {
-		return 1, err
-	}
+	record := s.state
 	command.env = environ.Set(command.env, plan.Env...)
 	if err := os.Mkdir(s.Cgroup, 0o755); err != nil {
 		return 1, fmt.Errorf("the sandbox needs a cgroup of its own: %w", err)

@@ -18,39 +18,6 @@ func HeldError(device devices.Device, owner *Lease) error {
 	return fmt.Errorf("%s is %w by %s; stop it, or ask for %s:1 to get a free one", device, ErrHeld, owner, device.Kind)
 }
 
-// Record enters a lease on devices that someone else chose, in place of any with the same key.
-// It shares them, but for those that are also in alone, and refuses one that it cannot have so.
-func Record(cfg *config.Config, holder Holder, held []devices.Device, alone ...devices.Device) error {
-	if len(held) == 0 {
-		return nil
-	}
-	request := devices.Names(held)
-	err := Update(cfg, func(ledger *Ledger) error {
-		lease, err := ledger.Begin(holder, request)
-		if err != nil {
-			return err
-		}
-		if old := ledger.find(lease.Key); old != nil {
-			old.state = dead
-		}
-		var shared []devices.Device
-		usage := NewLocator(held).Survey(ledger.held)
-		for place, device := range held {
-			switch owner := usage.Owner(place); {
-			case owner != nil:
-				return HeldError(device, owner)
-			case !slices.ContainsFunc(alone, func(d devices.Device) bool { return d.String() == device.String() }):
-				shared = append(shared, device)
-			case usage.Used(place):
-				return fmt.Errorf("%s cannot be shared here, and %s uses it; start again once that has ended", device, usage.Holders(place)[0])
-			}
-		}
-		ledger.Grant(lease, alone, shared)
-		return nil
-	})
-	return Refused(cfg, holder, request, err)
-}
-
 // Move ties a lease to the container's own process and cgroup. It fails if the
 // lease has ended, since its devices may be another's by now.
 func Move(cfg *config.Config, key string, pid int, cgroup string) error {

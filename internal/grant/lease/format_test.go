@@ -40,7 +40,7 @@ func TestAnyTextSurvivesTheLedger(t *testing.T) {
 
 func TestEveryCutAndEveryChangedByteIsNoticed(t *testing.T) {
 	cfg := newConfig(t)
-	testrig.Check(t, Record(cfg, self("a"), gpus(0, 1)))
+	testrig.Check(t, share(cfg, self("a"), gpus(0, 1)))
 	whole, err := os.ReadFile(Path(cfg))
 	testrig.Check(t, err)
 	for at := range whole {

@@ -33,6 +33,18 @@ func gpus(indices ...int) []devices.Device {
 	return list
 }
 
+// share enters a shared lease, with none of the checks that package grant makes first.
+func share(cfg *config.Config, holder Holder, held []devices.Device) error {
+	return Update(cfg, func(ledger *Ledger) error {
+		lease, err := ledger.Begin(holder, devices.Names(held))
+		if err == nil {
+			ledger.End(holder.Key)
+			ledger.Grant(lease, nil, held)
+		}
+		return err
+	})
+}
+
 func self(key string) Holder { return Holder{Key: key, Container: key, Pid: os.Getpid()} }
 
 func sleeper(t *testing.T) *testrig.Process { return testrig.Start(t, exec.Command("sleep", "1000")) }
@@ -76,7 +88,7 @@ func auditLog(t *testing.T, path string) (events []event) {
 func TestALeaseEndsWithItsProcessEvenUnreaped(t *testing.T) {
 	cfg, child := newConfig(t), exec.Command("sleep", "1000")
 	testrig.Check(t, child.Start())
-	testrig.Check(t, Record(cfg, Holder{Key: "a", Pid: child.Process.Pid}, gpus(0)))
+	testrig.Check(t, share(cfg, Holder{Key: "a", Pid: child.Process.Pid}, gpus(0)))
 	testrig.Check(t, Release(cfg, "a"))
 	wantLive(t, cfg, "a:gpu=0")
 
@@ -98,17 +110,17 @@ func TestALeaseEndsWithItsProcessEvenUnreaped(t *testing.T) {
 
 func TestAReusedPidRevivesNothing(t *testing.T) {
 	cfg := newConfig(t)
-	testrig.Check(t, Record(cfg, self("a"), gpus(0)))
+	testrig.Check(t, share(cfg, self("a"), gpus(0)))
 	forge(t, cfg, func(l *Ledger) { l.held[0].started-- })
 	wantLive(t, cfg)
 }
 
 func TestARebootEndsEveryLease(t *testing.T) {
 	cfg := newConfig(t)
-	testrig.Check(t, Record(cfg, self("a"), gpus(0)))
+	testrig.Check(t, share(cfg, self("a"), gpus(0)))
 	forge(t, cfg, func(l *Ledger) { l.origin = origin{"an earlier boot", "pid:[1]"} })
 	wantLive(t, cfg)
-	testrig.Check(t, Record(cfg, self("b"), gpus(0)))
+	testrig.Check(t, share(cfg, self("b"), gpus(0)))
 	wantLive(t, cfg, "b:gpu=0")
 }
 
@@ -120,10 +132,10 @@ func TestAnUnreadableLedgerRefusesAndStaysAsItIs(t *testing.T) {
 		"another pid namespace": func(cfg *config.Config) { forge(t, cfg, func(l *Ledger) { l.origin.pidNamespace = "pid:[1]" }) },
 	} {
 		cfg := newConfig(t)
-		testrig.Check(t, Record(cfg, self("a"), gpus(0)))
+		testrig.Check(t, share(cfg, self("a"), gpus(0)))
 		spoil(cfg)
 		before := testrig.ReadFile(t, Path(cfg))
-		err := Record(cfg, self("b"), gpus(1))
+		err := share(cfg, self("b"), gpus(1))
 		if err == nil || !strings.Contains(err.Error(), cause) || !strings.HasSuffix(err.Error(), "remove "+Path(cfg)) {
 			t.Errorf("got %v, want %q and the fix", err, cause)
 		}
@@ -133,31 +145,20 @@ func TestAnUnreadableLedgerRefusesAndStaysAsItIs(t *testing.T) {
 	}
 }
 
-func TestRecordReplacesAndShares(t *testing.T) {
+func TestServedKnowsTheHoldersProcess(t *testing.T) {
 	cfg := newConfig(t)
-	testrig.Check(t, Record(cfg, self("a"), gpus(0)))
-	testrig.Check(t, Record(cfg, self("a"), gpus(1, 2), gpus(1)...))
-	testrig.Check(t, Record(cfg, self("b"), gpus(2)))
-	if err := Record(cfg, self("c"), gpus(1)); !errors.Is(err, ErrHeld) {
-		t.Errorf("a device that another has alone: %v", err)
-	}
-	if err := Record(cfg, self("c"), gpus(2), gpus(2)...); err == nil {
-		t.Error("a shared device was given alone")
-	}
-	wantLive(t, cfg, "a:gpu=1,gpu=2", "b:gpu=2")
+	testrig.Check(t, share(cfg, self("a"), gpus(1, 2)))
 	for pid, want := range map[int]string{os.Getpid(): "gpu=1,gpu=2", os.Getppid(): ""} {
 		if request, err := Served(cfg, "a", pid); request != want || err != nil {
 			t.Errorf("Served for pid %d: %q, %v", pid, request, err)
 		}
 	}
-	testrig.Check(t, Release(cfg, "a"))
-	wantLive(t, cfg, "b:gpu=2")
 }
 
 func TestAStoppingMarkExpires(t *testing.T) {
 	cfg, holder := newConfig(t), self("a")
 	holder.Alias = "id"
-	testrig.Check(t, Record(cfg, holder, gpus(0)))
+	testrig.Check(t, share(cfg, holder, gpus(0)))
 	stopping := func() bool {
 		ledger, err := Read(cfg)
 		testrig.Check(t, err)
@@ -175,11 +176,11 @@ func TestAStoppingMarkExpires(t *testing.T) {
 func TestDeadLeasesDoNotPileUp(t *testing.T) {
 	cfg, child := newConfig(t), sleeper(t)
 	for i := range 30 {
-		testrig.Check(t, Record(cfg, Holder{Key: fmt.Sprint(i), Pid: child.Pid()}, gpus(0)))
+		testrig.Check(t, share(cfg, Holder{Key: fmt.Sprint(i), Pid: child.Pid()}, gpus(0)))
 	}
 	child.Stop(syscall.SIGKILL)
 	for i := range 10 {
-		testrig.Check(t, Record(cfg, self(fmt.Sprint("live", i)), gpus(1)))
+		testrig.Check(t, share(cfg, self(fmt.Sprint("live", i)), gpus(1)))
 	}
 	if ledger, err := Read(cfg); err != nil || len(ledger.held) != 10 {
 		t.Errorf("want the 10 live leases alone: %v\n%s", err, testrig.ReadFile(t, Path(cfg)))
@@ -210,7 +211,7 @@ func TestTheAuditLogIsBoundedAndPlain(t *testing.T) {
 func TestOthersCanReadAllButTheLockWhateverTheUmask(t *testing.T) {
 	defer syscall.Umask(syscall.Umask(0o077))
 	cfg := newConfig(t)
-	testrig.Check(t, Record(cfg, self("a"), gpus(0)))
+	testrig.Check(t, share(cfg, self("a"), gpus(0)))
 	testrig.Check(t, DrainDevices(cfg, gpus(0), "", ""))
 	for path, want := range map[string]fs.FileMode{
 		cfg.StateDir: 0o755, cfg.DataDir: 0o755, Path(cfg): 0o644, drainsPath(cfg): 0o644, Path(cfg) + ".lock": 0o600,
@@ -258,7 +259,7 @@ func TestACgroupKeepsALeaseAndItsNamesakeDoesNot(t *testing.T) {
 		// As the wrapper does: the directory does not exist yet.
 		start := func(key, dir string) *testrig.Process {
 			wrapper := sleeper(t)
-			testrig.Check(t, Record(cfg, Holder{Key: key, Pid: wrapper.Pid(), Cgroup: dir}, gpus(0)))
+			testrig.Check(t, share(cfg, Holder{Key: key, Pid: wrapper.Pid(), Cgroup: dir}, gpus(0)))
 			member := join(dir + "/below")
 			wrapper.Stop(syscall.SIGKILL)
 			wantLive(t, cfg, key+":gpu=0")
@@ -281,7 +282,7 @@ func TestACgroupKeepsALeaseAndItsNamesakeDoesNot(t *testing.T) {
 
 		// As the hook does: the newcomer is in the old directory before it asks.
 		start("followed", group.Dir+"/c").Stop(syscall.SIGKILL)
-		testrig.Check(t, Record(cfg, Holder{Key: "new", Pid: join(group.Dir + "/c").Pid(), Cgroup: group.Dir + "/c"}, gpus(1)))
+		testrig.Check(t, share(cfg, Holder{Key: "new", Pid: join(group.Dir + "/c").Pid(), Cgroup: group.Dir + "/c"}, gpus(1)))
 		wantLive(t, cfg, "new:gpu=1")
 	})
 }
@@ -292,10 +293,10 @@ func TestAFullDiskLosesNothing(t *testing.T) {
 		testrig.Check(t, os.Mkdir(cfg.StateDir, 0o755))
 		testrig.Tmpfs(t, cfg.StateDir, 1<<20)
 		cfg.DataDir = cfg.StateDir
-		testrig.Check(t, Record(cfg, self("a"), gpus(0)))
+		testrig.Check(t, share(cfg, self("a"), gpus(0)))
 		testrig.Check(t, DrainDevices(cfg, gpus(2), "", ""))
 		free := testrig.FillDisk(t, cfg.StateDir)
-		for _, err := range []error{Record(cfg, self("b"), gpus(1)), DrainDevices(cfg, gpus(3), "", "")} {
+		for _, err := range []error{share(cfg, self("b"), gpus(1)), DrainDevices(cfg, gpus(3), "", "")} {
 			if !errors.Is(err, syscall.ENOSPC) {
 				t.Errorf("got %v, want a full disk", err)
 			}
@@ -305,7 +306,7 @@ func TestAFullDiskLosesNothing(t *testing.T) {
 			t.Errorf("the drains are %v, %v", drains, err)
 		}
 		free()
-		testrig.Check(t, Record(cfg, self("c"), gpus(1)))
+		testrig.Check(t, share(cfg, self("c"), gpus(1)))
 		var got []string
 		for _, line := range auditLog(t, cfg.StateDir+"/audit.log") {
 			got = append(got, line.Event+" "+line.Container)

@@ -85,6 +85,13 @@ func (l *Ledger) Supersede(lease *Lease) error {
 	return nil
 }
 
+// End ends the live lease that has the key, if there is one.
+func (l *Ledger) End(key string) {
+	if old := l.find(key); old != nil {
+		old.state = dead
+	}
+}
+
 func (l *Ledger) find(key string) *Lease {
 	for _, lease := range l.held {
 		if lease.answersTo(key) && lease.Alive() {

@@ -1,4 +1,4 @@
-package planner
+package plan
 
 import (
 	"fmt"
@@ -39,7 +39,7 @@ func TestWhatGoesWithADevice(t *testing.T) {
 			t.Fatal(err)
 		}
 		inv := twoCards()
-		plan, err := Build(cfg, inv, inv.Devices[:1], Needs{})
+		plan, err := Build(cfg, inv, inv.Devices[:1], Options{})
 		got := fmt.Sprint(plan.Rules)
 		if err != nil {
 			got = err.Error()
@@ -47,7 +47,7 @@ func TestWhatGoesWithADevice(t *testing.T) {
 		if !strings.Contains(got, want) {
 			t.Errorf("%s gave %s; want %s", policy, got, want)
 		}
-		if plan, err := Build(cfg, inv, nil, Needs{}); err != nil || len(plan.Nodes)+len(plan.Mounts)+len(plan.Env) > 0 {
+		if plan, err := Build(cfg, inv, nil, Options{}); err != nil || len(plan.Nodes)+len(plan.Mounts)+len(plan.Env) > 0 {
 			t.Errorf("%s gave %+v, %v with no device", policy, plan, err)
 		}
 	}

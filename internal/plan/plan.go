@@ -1,5 +1,5 @@
-// Package planner turns granted devices into a plan: all that goes with them.
-package planner
+// Package plan turns granted devices into a plan: all that goes with them.
+package plan
 
 import (
 	"fmt"
@@ -13,8 +13,8 @@ import (
 // GrantedVariable tells a workload which of the host's devices it has. It is never read.
 const GrantedVariable = "ACCELGATE_GRANTED"
 
-// Needs is what a workload wants beside its devices.
-type Needs struct {
+// Options is what a workload wants beside its devices.
+type Options struct {
 	// Capabilities choose the driver's files; nil means compute and utility.
 	Capabilities []string
 	// DriverOnly brings NVIDIA's files even with none of its devices.
@@ -22,15 +22,15 @@ type Needs struct {
 }
 
 // Build makes the plan. Device numbers are read from the nodes as they are now.
-func Build(cfg *config.Config, inv devices.Inventory, granted []devices.Device, needs Needs) (devices.Plan, error) {
+func Build(cfg *config.Config, inv devices.Inventory, granted []devices.Device, options Options) (devices.Plan, error) {
 	plan := devices.NewPlan(granted)
-	capabilities := driverfiles.Complete(needs.Capabilities)
+	capabilities := driverfiles.Complete(options.Capabilities)
 	if err := addDevices(&plan, cfg, inv, capabilities); err != nil {
 		return plan, err
 	}
 	for _, driver := range inv.Drivers {
 		serving := slices.ContainsFunc(granted, func(d devices.Device) bool { return d.Vendor == driver.Vendor && d.Kind == driver.Kind })
-		wanted := needs.DriverOnly && driver.Vendor == "nvidia"
+		wanted := options.DriverOnly && driver.Vendor == "nvidia"
 		if !serving && !wanted {
 			continue
 		}

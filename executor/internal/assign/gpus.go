@@ -1,4 +1,4 @@
-package allot
+package assign
 
 import (
 	"errors"
@@ -25,8 +25,8 @@ const (
 
 var errUnconfirmed = errors.New("the container gets no GPU, since the NodeManager cannot be asked which it has")
 
-// Claim is what a launch says of its devices. The NodeManager calls no GPU module for a container.
-type Claim struct {
+// Hints is what a launch says of its devices. The NodeManager calls no GPU module for a container.
+type Hints struct {
 	// Possible is false when the container is known to have no GPU but those among Nodes.
 	Possible bool
 	// Numbers are a plugin's for the GPUs, and are set only when the job cannot have written them.
@@ -36,7 +36,7 @@ type Claim struct {
 }
 
 // findGPUs takes the surest source that there is. deduced is true if that does not name the cards.
-func findGPUs(n *job.Node, j *job.Job, claim Claim) (gpus []devices.Device, deduced bool, err error) {
+func findGPUs(n *job.Node, j *job.Job, claim Hints) (gpus []devices.Device, deduced bool, err error) {
 	if !claim.Possible {
 		return nil, false, nil
 	}

@@ -1,0 +1,39 @@
+package grant
+
+import (
+	"strings"
+	"testing"
+
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/testrig"
+)
+
+func TestAssignedDevicesObeyTheSameRules(t *testing.T) {
+	h := newHost(t, 4, 0)
+	gpus := h.inv.Devices
+	testrig.Check(t, lease.DrainDevices(h.cfg, gpus[3:], "root", "ECC errors"))
+	var skipped []error
+	for _, step := range []struct {
+		holder     string
+		assignment Assignment
+		want       string
+	}{
+		{"a", Assignment{Devices: gpus[:1], Exclusive: gpus[:1]}, "gpu=0"},
+		{"a", Assignment{Devices: gpus[1:3], Exclusive: gpus[1:2]}, "gpu=1,gpu=2"},
+		{"b", Assignment{Devices: gpus[:1]}, "gpu=0"}, // the relaunch of a gave it up
+		{"c", Assignment{Devices: gpus[2:3]}, "gpu=2"},
+		{"d", Assignment{Devices: gpus[1:2]}, "held exclusively"},
+		{"d", Assignment{Devices: gpus[2:3], Exclusive: gpus[2:3]}, "cannot be shared"},
+		{"d", Assignment{Devices: gpus[2:]}, "ECC errors"},
+		{"d", Assignment{Devices: gpus[1:], Optional: gpus[1:], Skipped: func(err error) { skipped = append(skipped, err) }}, "gpu=2"},
+	} {
+		granted, err := TakeAssigned(h.cfg, h.inv, step.assignment, h.holder(step.holder))
+		isRefusal := !strings.HasPrefix(step.want, "gpu=")
+		if got := outcome(granted, err); isRefusal && (err == nil || !strings.Contains(got, step.want)) || !isRefusal && got != step.want {
+			t.Fatalf("%s was assigned %s and got %q, want %q", step.holder, step.assignment.Request(), got, step.want)
+		}
+	}
+	if len(skipped) != 2 {
+		t.Errorf("the reasons for skipping two devices are %v", skipped)
+	}
+}

@@ -1,0 +1,89 @@
+package pipeline
+
+import (
+	"context"
+	"os"
+
+	"accelgate/config"
+	"accelgate/devices"
+	"accelgate/internal/grant"
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/inventory"
+	"accelgate/internal/plan/driverfiles"
+)
+
+// Mode says how a workload gets its devices.
+type Mode int
+
+const (
+	// Lease takes a lease now, or refuses. A rootless engine cannot write the ledger, and takes none.
+	Lease Mode = iota
+	// Extend is Lease, but keeps the devices that another integration has leased to the same holder.
+	Extend
+	// Queue is Lease, but waits for busy devices.
+	Queue
+	// Assigned leases the devices that a scheduler chose.
+	Assigned
+	// Preview takes nothing, and answers as Lease would now.
+	Preview
+	// Describe takes nothing and ignores leases. It is for a CDI spec, which is used much later.
+	Describe
+)
+
+func (m Mode) leases() bool { return m != Preview && m != Describe }
+
+// Workload is a container, a YARN job or a host command that is about to start.
+type Workload struct {
+	Mode Mode
+	// Holder names the workload in the ledger, and says what keeps its lease alive.
+	Holder lease.Holder
+
+	Request devices.Request
+	// Assign replaces Request in mode Assigned. It may be called again with a newer inventory.
+	Assign func(devices.Inventory) (grant.Assignment, error)
+	// Wait is for mode Queue.
+	Wait Wait
+	// Inventory, if the caller has already loaded it, is used in place of the cache.
+	Inventory *devices.Inventory
+
+	// DriverOnly brings NVIDIA's driver files even with no GPU.
+	DriverOnly bool
+	// DevicesOnly ends the plan at its devices, for a process that uses the host's own files.
+	DevicesOnly bool
+	// Env is the workload's environment, which may name the parts of the driver that it needs.
+	Env []string
+	// Image returns the files that the driver is to be added to. It can be slow, so it is called
+	// only if there is a driver to add. The image's environment then replaces Env.
+	Image func() (*driverfiles.Image, error)
+}
+
+// Wait is how a workload waits in the queue; see grant.Queue.
+type Wait struct {
+	Context context.Context
+	Report  func(reason string)
+	Suspend <-chan os.Signal
+}
+
+func (w *Workload) wantsNothing() bool {
+	return w.Mode != Assigned && len(w.Request) == 0 && !w.DriverOnly
+}
+
+func (w *Workload) cachedInventory(cfg *config.Config) (devices.Inventory, error) {
+	if w.Inventory != nil {
+		return *w.Inventory, nil
+	}
+	return inventory.Load(cfg)
+}
+
+// optionalDriverError marks a failure that does not stop the workload: it asked for the driver and
+// for no device, so it starts as it would on a host that has no driver.
+type optionalDriverError struct{ error }
+
+func (e optionalDriverError) Unwrap() error { return e.error }
+
+func (w *Workload) markOptional(err error) error {
+	if w.DriverOnly && len(w.Request) == 0 {
+		return optionalDriverError{err}
+	}
+	return err
+}
