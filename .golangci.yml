@@ -17,6 +17,7 @@ linters:
     - gochecknoinits
     - gocognit
     - gocritic
+    - gosec
     - intrange
     - makezero
     - misspell
@@ -42,6 +43,18 @@ linters:
           msg: only main exits; return an error
     gocognit:
       min-complexity: 30
+    gosec:
+      excludes:
+        - G104 # errcheck does this, with exclusions of its own
+        # These fire on every path or program that is a variable. Packages safefs and tool guard those.
+        - G204
+        - G304
+        - G703
+      config:
+        # Every user may read the state, so that status needs no root. Nothing may be writable by others.
+        G301: "0755"
+        G302: "0755"
+        G306: "0755"
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -57,6 +70,13 @@ linters:
         linters: [errname]
       - path: _test\.go$
         linters: [gocognit]
+      # Tests make unsafe files on purpose, and are not shipped.
+      - path: (_test\.go$|^internal/testrig/|^test/)
+        linters: [gosec]
+      # Mknod takes as an int the device number that Mkdev returns as a uint64.
+      - source: int\(unix\.Mkdev\(
+        text: G115
+        linters: [gosec]
 
 formatters:
   enable:
