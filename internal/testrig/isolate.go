@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -74,19 +75,12 @@ func Isolated(t *testing.T, mode Mode, body func(t *testing.T)) {
 }
 
 func flagsToRunAgain(t *testing.T) []string {
-	pattern := strings.Split(t.Name(), "/")
-	for i, name := range pattern {
-		pattern[i] = "^" + regexp.QuoteMeta(name) + "$"
-	}
-	if asked := strings.Split(flag.Lookup("test.run").Value.String(), "/"); len(asked) > len(pattern) {
-		pattern = append(pattern, asked[len(pattern):]...)
-	}
-	flags := []string{"-test.v", "-test.run=" + strings.Join(pattern, "/")}
+	flags := []string{"-test.v", "-test.run=" + narrowPattern(flag.Lookup("test.run").Value.String(), t.Name())}
 	if deadline, ok := t.Deadline(); ok { // time out first, so that this process can still clean up
 		flags = append(flags, fmt.Sprint("-test.timeout=", time.Until(deadline)*9/10))
 	}
 	flag.Visit(func(f *flag.Flag) {
-		if !strings.HasPrefix(f.Name, "test.") || f.Name == "test.short" || f.Name == "test.parallel" {
+		if !strings.HasPrefix(f.Name, "test.") || slices.Contains([]string{"test.short", "test.parallel", "test.skip"}, f.Name) {
 			flags = append(flags, "-"+f.Name+"="+f.Value.String())
 		}
 	})
