@@ -21,11 +21,33 @@ type Group struct {
 	V2  bool
 }
 
-// Unified reports whether the host has cgroup v2 alone. It asks as runtimes do.
-func Unified() bool {
-	var mount unix.Statfs_t
-	return unix.Statfs(mountPoint, &mount) == nil && mount.Type == unix.CGROUP2_SUPER_MAGIC
+// Version returns 1 or 2 for a path on a cgroup file system, and 0 for any other path, or a missing one.
+func Version(path string) int {
+	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0
+	}
+	defer unix.Close(fd)
+	return VersionOf(fd)
 }
+
+// VersionOf is Version for an open file.
+func VersionOf(fd int) int {
+	var mount unix.Statfs_t
+	if unix.Fstatfs(fd, &mount) != nil {
+		return 0
+	}
+	switch mount.Type {
+	case unix.CGROUP_SUPER_MAGIC:
+		return 1
+	case unix.CGROUP2_SUPER_MAGIC:
+		return 2
+	}
+	return 0
+}
+
+// Unified reports whether the host has only cgroup v2. Container runtimes use the same test.
+func Unified() bool { return Version(mountPoint) == 2 }
 
 // At is where runtimes make the cgroup that a spec names by an absolute path.
 // ok is false on a host that mounts its hierarchy in an unusual place.
@@ -82,7 +104,7 @@ func Of(pid int) (Group, error) {
 			return group, nil
 		}
 	}
-	return Group{}, fmt.Errorf("cgroup %q of pid %d is not in sight; mount its hierarchy under %s", path, pid, mountPoint)
+	return Group{}, fmt.Errorf("cgroup %q of pid %d is not mounted here; mount its hierarchy under %s", path, pid, mountPoint)
 }
 
 func (g Group) holds(pid int) bool {

@@ -25,16 +25,14 @@ func Deny(dir *os.File, nodes []devices.Node) error {
 }
 
 func change(dir *os.File, nodes []devices.Node, v1, v2 func(*os.File, []devices.Node) error) error {
-	var mount unix.Statfs_t
-	err := unix.Fstatfs(int(dir.Fd()), &mount)
-	switch {
-	case err != nil:
-	case mount.Type != unix.CGROUP_SUPER_MAGIC && mount.Type != unix.CGROUP2_SUPER_MAGIC:
+	var err error
+	switch version := VersionOf(int(dir.Fd())); {
+	case version == 0:
 		return fmt.Errorf("%q is not a cgroup; name a directory of the devices hierarchy, or of cgroup v2", dir.Name())
 	case len(nodes) > MaxNodes:
 		return fmt.Errorf("%d nodes are over the limit of %d for one cgroup", len(nodes), MaxNodes)
 	case len(nodes) == 0:
-	case mount.Type == unix.CGROUP2_SUPER_MAGIC:
+	case version == 2:
 		err = v2(dir, nodes)
 	default:
 		err = v1(dir, nodes)
