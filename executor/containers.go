@@ -40,7 +40,7 @@ func launchRunc(n *job.Node, commandFile string) error {
 	return supervise(n, container.Job, exit.RuncRun, container.Run)
 }
 
-// supervise runs a container and records how it ended, also if the NodeManager is stopped meanwhile.
+// supervise runs a container and writes its exit code, even if the NodeManager is stopped meanwhile.
 func supervise(n *job.Node, j *job.Job, failure exit.Code, run func() (int, error)) error {
 	// Caught, not ignored: the container would inherit that.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGTERM)

@@ -12,6 +12,7 @@ import (
 
 	"accelgate/executor/internal/job"
 	"accelgate/executor/internal/terminal"
+	"accelgate/internal/sys/cgroup"
 )
 
 // Run is --run-docker: a command file that starts no container.
@@ -25,7 +26,8 @@ func Run(n *job.Node, commandFile string) error {
 
 // Inspect is --inspect-docker-container.
 func Inspect(n *job.Node, format, container string) error {
-	return perform(n, command{"docker-command": "inspect", "format": strings.TrimPrefix(format, "--format="), "name": container})
+	format = strings.TrimPrefix(format, "--format=")
+	return perform(n, command{"docker-command": "inspect", "format": format, "name": container})
 }
 
 // Remove is --remove-docker-container. The hierarchy may be empty.
@@ -55,15 +57,15 @@ func perform(n *job.Node, c command) error {
 }
 
 func pull(n *job.Node, docker client, c command, args []string) error {
-	home, err := stateDirectory(n)
+	parent, err := stateDir(n)
 	if err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp(home, "pull-")
+	dir, err := os.MkdirTemp(parent, "pull-")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir) //nolint:errcheck // root's alone, and gone at the next boot
+	defer os.RemoveAll(dir) //nolint:errcheck // only root can read it, and a reboot removes it
 	config, err := configOption(n, c, dir)
 	if err != nil {
 		return err
@@ -71,7 +73,7 @@ func pull(n *job.Node, docker client, c command, args []string) error {
 	return docker.relay(slices.Concat(config, args)...)
 }
 
-// removeCgroups removes the parents that Docker made for the container in every hierarchy.
+// removeCgroups removes the parent cgroups that Docker made for the container in every hierarchy.
 func removeCgroups(hierarchy, container string) error {
 	if hierarchy == "" {
 		return nil
@@ -82,8 +84,7 @@ func removeCgroups(hierarchy, container string) error {
 		return err
 	}
 	mounts := []string{root}
-	var system unix.Statfs_t
-	if unix.Statfs(root, &system) == nil && system.Type != unix.CGROUP2_SUPER_MAGIC {
+	if !cgroup.Unified() {
 		mounts = nil
 		for _, controller := range controllers {
 			mounts = append(mounts, filepath.Join(root, controller.Name()))

@@ -40,20 +40,20 @@ func (c client) command(args ...string) *exec.Cmd {
 	return command
 }
 
-// output returns what docker prints, or an error with its complaint.
+// output returns what docker prints, or an error with its standard error.
 func (c client) output(args ...string) (string, error) {
 	command := c.command(args...)
-	var complaint bytes.Buffer
-	command.Stderr = &complaint
+	var stderr bytes.Buffer
+	command.Stderr = &stderr
 	out, err := command.Output()
 	if err != nil {
-		return "", fmt.Errorf("%s: %w: %s", filepath.Base(c.Binary), err, bytes.TrimSpace(complaint.Bytes()))
+		return "", fmt.Errorf("%s: %w: %s", filepath.Base(c.Binary), err, bytes.TrimSpace(stderr.Bytes()))
 	}
 	return strings.TrimSpace(string(out)), nil
 }
 
-// ask is output for a question that a busy or restarting dockerd may fail to answer.
-func (c client) ask(args ...string) (string, error) {
+// query is output with retries, for a call that a busy or restarting dockerd may fail to answer.
+func (c client) query(args ...string) (string, error) {
 	for retry := 0; ; retry++ {
 		out, err := c.output(args...)
 		if err == nil || isAbsent(err) {
@@ -67,8 +67,8 @@ func (c client) ask(args ...string) (string, error) {
 }
 
 func isAbsent(err error) bool {
-	complaint := strings.ToLower(fmt.Sprint(err))
-	return strings.Contains(complaint, "no such container") || strings.Contains(complaint, "no such image")
+	stderr := strings.ToLower(fmt.Sprint(err))
+	return strings.Contains(stderr, "no such container") || strings.Contains(stderr, "no such image")
 }
 
 // state is what Docker says of a container: its pid is 0 unless it runs.
@@ -79,14 +79,14 @@ type state struct {
 
 func (c client) state(container string) (state, error) {
 	var s state
-	out, err := c.ask("inspect", "--type=container", "--format={{.State.Pid}} {{.State.StartedAt}}", container)
+	out, err := c.query("inspect", "--type=container", "--format={{.State.Pid}} {{.State.StartedAt}}", container)
 	if err != nil {
 		return s, err
 	}
 	if _, err := fmt.Sscan(out, &s.pid, &s.started); err != nil {
 		return s, fmt.Errorf("docker inspect printed %.200q: %w", out, err)
 	}
-	if strings.HasPrefix(s.started, "0001-") { // Docker's word for never
+	if strings.HasPrefix(s.started, "0001-") { // the zero time: never started
 		s.started = ""
 	}
 	return s, nil

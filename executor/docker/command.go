@@ -1,5 +1,5 @@
 // Package docker runs YARN's Docker containers. It reads the NodeManager's command files,
-// holds them to the [docker] policy, and builds the docker program's arguments itself.
+// checks them against the [docker] policy, and builds the docker program's arguments itself.
 package docker
 
 import (
@@ -12,14 +12,14 @@ import (
 )
 
 const (
-	commandHead = "[docker-command-execution]"
-	// maxFileBytes bounds a command file, its file of variables and its credentials.
+	commandHeader = "[docker-command-execution]"
+	// maxFileBytes bounds a command file, its environment file and its credentials.
 	maxFileBytes = 1 << 20
-	// maxVariableBytes is the longest line that docker reads from a file of variables.
-	maxVariableBytes = 64<<10 - 1
+	// maxEnvLineBytes is the longest line that docker reads from an environment file.
+	maxEnvLineBytes = 64<<10 - 1
 
-	switchKeys = "privileged detach rm use-entry-point use-yarn-sysfs service-mode interactive tty"
-	textKeys   = "docker-command name user image launch-command workdir net hostname mounts tmpfs devices " +
+	boolKeys = "privileged detach rm use-entry-point use-yarn-sysfs service-mode interactive tty"
+	textKeys = "docker-command name user image launch-command workdir net hostname mounts tmpfs devices " +
 		"cap-add cap-drop group-add cgroup-parent pid ports-mapping runtime volume-driver log-dir " +
 		"docker-config signal format sub-command volume driver time hierarchy environ"
 )
@@ -31,15 +31,15 @@ type command map[string]string
 // # starts no comment, since the values are users' text.
 func parseCommand(text string) (command, error) {
 	if strings.ContainsRune(text, 0) {
-		return nil, errors.New("the command file holds a NUL byte")
+		return nil, errors.New("the command file contains a NUL byte")
 	}
 	text = strings.TrimLeft(text, "\ufeff \t\r\n")
-	if strings.HasPrefix(text, commandHead+"\r\n") {
+	if strings.HasPrefix(text, commandHeader+"\r\n") {
 		text = strings.ReplaceAll(text, "\r\n", "\n")
 	}
 	head, body, _ := strings.Cut(text, "\n")
-	if strings.TrimSpace(head) != commandHead {
-		return nil, fmt.Errorf("the command file starts with %.80q, not with %s", head, commandHead)
+	if strings.TrimSpace(head) != commandHeader {
+		return nil, fmt.Errorf("the command file starts with %.80q, not with %s", head, commandHeader)
 	}
 	c := command{}
 	for line := range strings.SplitSeq(body, "\n") {
@@ -63,7 +63,7 @@ func (c command) set(key, value string) error {
 	}
 	switch {
 	case slices.Contains(strings.Fields(textKeys), key):
-	case slices.Contains(strings.Fields(switchKeys), key):
+	case slices.Contains(strings.Fields(boolKeys), key):
 		if value = strings.ToLower(strings.TrimSpace(value)); value != "true" && value != "false" {
 			return fmt.Errorf("the command file's %s is %.80q; give true or false", key, value)
 		}
@@ -81,29 +81,31 @@ func (c command) list(key string) []string {
 	return strings.FieldsFunc(c[key], func(r rune) bool { return r == ',' })
 }
 
-// parseVariables reads the file that environ names. It refuses a line that docker
+// parseEnvFile reads the file that environ names. It refuses a line that docker
 // would drop, change, or fill from its own environment.
-func parseVariables(text string) ([]string, error) {
-	var variables []string
+func parseEnvFile(text string) ([]string, error) {
+	var env []string
 	for line := range strings.Lines(strings.TrimRight(text, "\n")) {
 		line = strings.TrimSuffix(line, "\n")
 		name, _, isPair := strings.Cut(line, "=")
-		var fault string
+		var problem string
 		switch {
 		case !isPair:
 			// The line is not shown: it is the rest of a value, perhaps a secret.
-			return nil, fmt.Errorf("line %d of the variables is not NAME=value; Docker cannot pass a value with a line break", len(variables)+1)
+			return nil, fmt.Errorf("line %d of the environment file is not NAME=value; "+
+				"Docker cannot pass a value with a line break", len(env)+1)
 		case name == "" || name[0] == '#' || strings.HasPrefix(name, "\ufeff") || strings.ContainsFunc(name, unicode.IsSpace):
-			fault = "has a name that is empty, starts with # or holds a space"
+			problem = "has a name that is empty, starts with # or contains a space"
 		case !utf8.ValidString(line) || strings.ContainsRune(line, 0) || strings.HasSuffix(line, "\r"):
-			fault = "is not UTF-8, holds a NUL or ends in a carriage return"
-		case len(line) > maxVariableBytes:
-			fault = fmt.Sprintf("is over %d bytes", maxVariableBytes)
+			problem = "is not UTF-8, contains a NUL or ends in a carriage return"
+		case len(line) > maxEnvLineBytes:
+			problem = fmt.Sprintf("is over %d bytes", maxEnvLineBytes)
 		}
-		if fault != "" {
-			return nil, fmt.Errorf("the variable %.80q %s, which Docker cannot pass; change it, or use script mode", name, fault)
+		if problem != "" {
+			return nil, fmt.Errorf("environment variable %.80q %s, which Docker cannot pass; change it, or use script mode",
+				name, problem)
 		}
-		variables = append(variables, line)
+		env = append(env, line)
 	}
-	return variables, nil
+	return env, nil
 }

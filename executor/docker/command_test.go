@@ -15,7 +15,7 @@ import (
 const (
 	container = "container_1700000000000_0001_01_000002"
 
-	runFile = commandHead + `
+	runFile = commandHeader + `
   cap-add=CHOWN
   cap-drop=ALL
   cgroup-parent=/hadoop-yarn/` + container + `
@@ -34,8 +34,8 @@ const (
 `
 )
 
-func underPolicy(c command) run {
-	return run{
+func underPolicy(c command) runCommand {
+	return runCommand{
 		command: c, container: container,
 		user: account.User{Name: "alice", Identity: account.Identity{UID: 1000, GID: 1000, Groups: []int{1000, 50}}},
 		policy: config.ExecutorDocker{
@@ -120,10 +120,10 @@ func TestTrustIsByWholeNames(t *testing.T) {
 	}
 }
 
-func TestRefusedVariables(t *testing.T) {
+func TestRefusedEnvFiles(t *testing.T) {
 	// docker would fill the first from root's environment, and drop or change the others.
 	for _, text := range []string{"HOME\n", "A=one\ntwo\n", "#A=b\n", " A=b\n", "=b\n", "A=b\r\n", "A=\xff\n", "A=" + strings.Repeat("b", 1<<16)} {
-		if got, err := parseVariables(text); err == nil {
+		if got, err := parseEnvFile(text); err == nil {
 			t.Errorf("%.40q gave %.40q", text, got)
 		}
 	}
@@ -132,17 +132,17 @@ func TestRefusedVariables(t *testing.T) {
 func TestUsersTextIsKept(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.StringMatching(`[ -~\té世]*`).Draw(t, "text")
-		c, err := parseCommand(commandHead + "\n  launch-command=" + text + "\n")
+		c, err := parseCommand(commandHeader + "\n  launch-command=" + text + "\n")
 		if err != nil || c["launch-command"] != text {
 			t.Fatalf("got %q, %v", c, err)
 		}
-		if got, err := parseVariables("A=" + text + "\n"); err != nil || !slices.Equal(got, []string{"A=" + text}) {
+		if got, err := parseEnvFile("A=" + text + "\n"); err != nil || !slices.Equal(got, []string{"A=" + text}) {
 			t.Fatalf("got %q, %v", got, err)
 		}
 	})
 }
 
-func allOptions(r run) ([]string, error) {
+func allOptions(r runCommand) ([]string, error) {
 	options, err := r.options()
 	if err != nil {
 		return nil, err
@@ -194,7 +194,7 @@ func FuzzOtherCommands(f *testing.F) {
 		"kill\nsignal=SIGUSR1", "stop\ntime=5", "rm\nhierarchy=yarn", "pull\nimage=a/b@sha256:0123456789ab", "images", "start",
 		"inspect\nformat={{.State.Status}}", "volume\nsub-command=create\nvolume=v\ndriver=local", "volume\nsub-command=ls\nformat={{.Name}}",
 	} {
-		f.Add(commandHead + "\nname=" + container + "\ndocker-command=" + lines)
+		f.Add(commandHeader + "\nname=" + container + "\ndocker-command=" + lines)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		c, err := parseCommand(text)
@@ -217,10 +217,10 @@ func FuzzOtherCommands(f *testing.F) {
 	})
 }
 
-func FuzzVariables(f *testing.F) {
+func FuzzEnvFile(f *testing.F) {
 	f.Add("A=b=c # d\nNVIDIA_VISIBLE_DEVICES=0,1\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		variables, err := parseVariables(text)
+		variables, err := parseEnvFile(text)
 		if err == nil && strings.Join(variables, "\n") != strings.TrimRight(text, "\n") {
 			t.Errorf("%q reads as %q", text, variables)
 		}

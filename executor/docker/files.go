@@ -19,8 +19,8 @@ func readCommand(n *job.Node, unsafePath string) (command, error) {
 	return parseCommand(string(text))
 }
 
-// readVariables reads the file of variables with the NodeManager's rights; docker would read it with root's.
-func readVariables(n *job.Node, c command, commandFile string) ([]string, error) {
+// readEnvFile reads the environment file with the NodeManager's rights; docker would read it with root's.
+func readEnvFile(n *job.Node, c command, commandFile string) ([]string, error) {
 	file := c["environ"]
 	if file == "" {
 		return nil, nil
@@ -32,7 +32,7 @@ func readVariables(n *job.Node, c command, commandFile string) ([]string, error)
 	if err != nil {
 		return nil, err
 	}
-	return parseVariables(string(text))
+	return parseEnvFile(string(text))
 }
 
 // credentials is all of a job's config.json that docker gets. The rest can name programs, which root would run.
@@ -43,7 +43,7 @@ type credentials struct {
 	} `json:"auths"`
 }
 
-// configOption copies the job's registry credentials, if it has any, into a directory of root's.
+// configOption copies the job's registry credentials, if it has any, into a directory that only root can read.
 func configOption(n *job.Node, c command, dir string) ([]string, error) {
 	if c["docker-config"] == "" {
 		return nil, nil
@@ -51,7 +51,7 @@ func configOption(n *job.Node, c command, dir string) ([]string, error) {
 	file := filepath.Join(c["docker-config"], "config.json")
 	text, err := n.ReadFile(file, maxFileBytes)
 	if errors.Is(err, fs.ErrNotExist) {
-		text = []byte("{}") // the directory is named for every job with tokens, and written only for Docker's
+		text = []byte("{}") // the NodeManager names the directory even when the job has no Docker credentials
 	} else if err != nil {
 		return nil, err
 	}

@@ -22,29 +22,29 @@ const (
 	gpuVariable = "NVIDIA_VISIBLE_DEVICES="
 )
 
-// claim is what the command says of devices. Only in script mode is the file of variables the plugin's
-// alone: an entry point gets the job's own there too. A relaunch is allocated anew, and the record is not.
-func (l *launch) claim() assign.Hints {
-	var claim assign.Hints
+// hints is what the command file says about devices. The plugin's GPU numbers are believed only on a first launch in
+// script mode. In entry-point mode the job can write to the same environment file, and on a relaunch the saved numbers are stale.
+func (l *launch) hints() assign.Hints {
+	var hints assign.Hints
 	for _, device := range l.list("devices") {
 		source, _, _ := strings.Cut(device, ":")
-		claim.Nodes = append(claim.Nodes, source)
+		hints.Nodes = append(hints.Nodes, source)
 	}
-	for _, variable := range l.variables {
+	for _, variable := range l.env {
 		if indices, ok := strings.CutPrefix(variable, gpuVariable); ok && slices.Contains(l.list("runtime"), gpuRuntime) {
-			claim.Possible = true
-			if !l.on("use-entry-point") && l.made == nil {
-				claim.Numbers = strings.Split(indices, ",")
+			hints.Possible = true
+			if !l.on("use-entry-point") && l.createArgs == nil {
+				hints.Numbers = strings.Split(indices, ",")
 			}
 		}
 	}
-	return claim
+	return hints
 }
 
-// grant returns the options that bring the container's devices, and all of its variables.
-func (l *launch) grant(config []string) (options, variables []string, err error) {
+// grant returns the options that bring the container's devices, and its whole environment.
+func (l *launch) grant(config []string) (options, env []string, err error) {
 	plan, err := l.plan(config)
-	if err == nil && len(plan.Devices) > 0 {
+	if err == nil && len(plan.Devices)+len(plan.Nodes) > 0 {
 		err = l.needTrust("devices")
 	}
 	if err != nil {
@@ -55,7 +55,7 @@ func (l *launch) grant(config []string) (options, variables []string, err error)
 		if slices.ContainsFunc(l.list("devices"), func(device string) bool { return strings.HasSuffix(device, ":"+node.Path) }) {
 			continue // a plugin passes it in
 		}
-		more, err := nodeOptions(node, filepath.Join(l.stage.Dir, "node"+strconv.Itoa(i)))
+		more, err := nodeOptions(node, filepath.Join(l.tmpfs.Dir, "node"+strconv.Itoa(i)))
 		if err != nil {
 			return nil, nil, err
 		}
@@ -64,11 +64,11 @@ func (l *launch) grant(config []string) (options, variables []string, err error)
 	for _, m := range plan.Mounts {
 		options = append(options, mount{source: m.Source, target: m.Destination}.option())
 	}
-	return options, assign.Environment(l.variables, plan.Env), nil
+	return options, assign.Environment(l.env, plan.Env), nil
 }
 
 func (l *launch) plan(config []string) (devices.Plan, error) {
-	image := driverfiles.Image{Root: filepath.Join(l.stage.Dir, "image"), ReadOnly: true, Scratch: l.stage.Dir}
+	image := driverfiles.Image{Root: filepath.Join(l.tmpfs.Dir, "image"), ReadOnly: true, Scratch: l.tmpfs.Dir}
 	if err := os.Mkdir(image.Root, 0o755); err != nil {
 		return devices.Plan{}, err
 	}
@@ -84,14 +84,15 @@ func (l *launch) plan(config []string) (devices.Plan, error) {
 			return nil, err
 		}
 		own, err := l.sampleImage(config, image.Root)
-		image.Env = slices.Concat(own, l.variables)
+		image.Env = slices.Concat(own, l.env)
 		return &image, err
 	}
-	plan, err := assign.Admit(l.node, l.job, assign.Container{LogDir: l.logDir, Hints: l.claim(), Image: sample})
+	plan, err := assign.Admit(l.node, l.job, assign.Container{LogDir: l.logDir, Hints: l.hints(), Image: sample})
 	if err != nil {
 		return plan, err
 	}
-	// ConfigureLoader has mounted its copies of the loader's files, but made the missing ones in what it takes for the image.
+	// The plan already mounts the loader files that were edited. Those that the image lacked were created in
+	// the sample, which the container does not see, so they need mounts too.
 	made, err := os.ReadDir(filepath.Join(image.Root, "etc"))
 	if errors.Is(err, os.ErrNotExist) {
 		return plan, nil
@@ -104,15 +105,15 @@ func (l *launch) plan(config []string) (devices.Plan, error) {
 	return plan, err
 }
 
-// nodeOptions hands Docker a copy of the node. Docker repeats a node's owner and mode
-// inside, and the job's user is seldom in the host's video or render group.
+// nodeOptions hands Docker a copy of the device node that everyone may open. Docker keeps a node's owner and mode
+// in the container, and the job's user is seldom in the host's video or render group.
 func nodeOptions(node devices.Node, copyPath string) ([]string, error) {
 	format := uint32(unix.S_IFCHR)
 	if node.Block {
 		format = unix.S_IFBLK
 	}
 	if err := unix.Mknod(copyPath, format, int(unix.Mkdev(node.Major, node.Minor))); err != nil {
-		return nil, fmt.Errorf("copying the node %q: %w", node.Source(), err)
+		return nil, fmt.Errorf("copy the device node %q: %w", node.Source(), err)
 	}
 	options := []string{"--device=" + copyPath + ":" + node.Path + ":rw"}
 	if strings.Contains(copyPath+node.Path, ":") { // as in a PCI address; --device cannot quote it

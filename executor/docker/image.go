@@ -21,9 +21,9 @@ const maxListed = 256
 // sampleName names a container that is never started, and is only read from.
 func sampleName(container string) string { return container + "-sample" }
 
-// sampleImage returns the image's variables, and copies to root what driverfiles.ConfigureLoader looks at.
+// sampleImage returns the image's environment, and copies to root what the files that the loader's configuration depends on.
 // Docker shows an image's files only through a container, and fixes a container's mounts when it makes it.
-func (l *launch) sampleImage(config []string, root string) (variables []string, err error) {
+func (l *launch) sampleImage(config []string, root string) (env []string, err error) {
 	sample := sampleName(l.container)
 	if err := l.docker.remove(sample); err != nil {
 		return nil, err
@@ -32,19 +32,19 @@ func (l *launch) sampleImage(config []string, root string) (variables []string, 
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, l.docker.remove(sample)) }()
-	listed, err := l.docker.ask("inspect", "--type=container", "--format={{json .Config.Env}}", sample)
+	listed, err := l.docker.query("inspect", "--type=container", "--format={{json .Config.Env}}", sample)
 	if err != nil {
 		return nil, err
 	}
-	if err := json.Unmarshal([]byte(listed), &variables); err != nil {
-		return nil, fmt.Errorf("the image's variables: %w", err)
+	if err := json.Unmarshal([]byte(listed), &env); err != nil {
+		return nil, fmt.Errorf("the image's environment: %w", err)
 	}
 	for _, path := range driverfiles.Consulted() {
 		if err := l.docker.copyOut(sample, path, filepath.Join(root, path)); err != nil {
 			return nil, fmt.Errorf("the image's %s: %w", path, err)
 		}
 	}
-	return variables, nil
+	return env, nil
 }
 
 // copyOut copies a file, or the names in a directory. It unpacks the archive itself,
@@ -58,13 +58,13 @@ func (c client) copyOut(container, path, to string) error {
 	if err := command.Start(); err != nil {
 		return err
 	}
-	err = unpackOutline(tar.NewReader(archive), to)
+	err = unpackEntry(tar.NewReader(archive), to)
 	_ = archive.Close()
 	_ = command.Wait() // it fails, having printed nothing, for a path that the image lacks
 	return err
 }
 
-func unpackOutline(archive *tar.Reader, to string) error {
+func unpackEntry(archive *tar.Reader, to string) error {
 	top, err := archive.Next()
 	if errors.Is(err, io.EOF) {
 		return nil
@@ -84,7 +84,7 @@ func unpackOutline(archive *tar.Reader, to string) error {
 	return nil
 }
 
-func unpackNames(archive *tar.Reader, directory, to string) error {
+func unpackNames(archive *tar.Reader, dir, to string) error {
 	if err := os.MkdirAll(to, 0o755); err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func unpackNames(archive *tar.Reader, directory, to string) error {
 		} else if err != nil {
 			return err
 		}
-		if name := strings.TrimPrefix(entry.Name, directory); filepath.IsLocal(name) && name != "." && !strings.Contains(name, "/") {
+		if name := strings.TrimPrefix(entry.Name, dir); filepath.IsLocal(name) && name != "." && !strings.Contains(name, "/") {
 			if err := os.WriteFile(filepath.Join(to, name), nil, 0o644); err != nil {
 				return err
 			}

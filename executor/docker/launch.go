@@ -15,25 +15,25 @@ import (
 
 // launch is one start of a container.
 type launch struct {
-	run
-	node      *job.Node
-	job       *job.Job
-	docker    client
-	stage     *binds.Stage
-	logDir    string
-	granted   devices.Plan
-	variables []string
-	// made is how the stopped container was made, on a relaunch.
-	made []string
+	runCommand
+	node    *job.Node
+	job     *job.Job
+	docker  client
+	tmpfs   *binds.Tmpfs
+	logDir  string
+	granted devices.Plan
+	env     []string
+	// createArgs is what the stopped container was created with. It is set only on a relaunch.
+	createArgs []string
 }
 
 // Launch creates and starts the job's container, or starts it again, and returns its exit code.
 func Launch(n *job.Node, j *job.Job, commandFile string) (int, error) {
-	home, err := stateDirectory(n)
+	dir, err := stateDir(n)
 	if err != nil {
 		return 0, err
 	}
-	l, err := readLaunch(n, j, commandFile, recordPath(home, j.Container))
+	l, err := readLaunch(n, j, commandFile, savedPath(dir, j.Container))
 	if err != nil {
 		return 0, err
 	}
@@ -47,21 +47,21 @@ func Launch(n *job.Node, j *job.Job, commandFile string) (int, error) {
 	if untrusted := l.needTrust("mounts and no capabilities"); untrusted != nil {
 		j.Warn(l.logDir, untrusted)
 	}
-	if l.stage, err = binds.NewStage(stagePath(home, j.Container)); err != nil {
+	if l.tmpfs, err = binds.MountTmpfs(tmpfsPath(dir, j.Container)); err != nil {
 		return 0, err
 	}
-	if err := l.create(options, recordPath(home, j.Container)); err != nil {
-		return 0, errors.Join(err, binds.RemoveStage(l.stage.Dir))
+	if err := l.create(options, savedPath(dir, j.Container)); err != nil {
+		return 0, errors.Join(err, binds.RemoveTmpfs(l.tmpfs.Dir))
 	}
 	wait, err := l.start()
-	if err = errors.Join(err, binds.RemoveStage(l.stage.Dir)); err != nil {
+	if err = errors.Join(err, binds.RemoveTmpfs(l.tmpfs.Dir)); err != nil {
 		// The NodeManager may have given up during a long pull, and would then never remove it.
 		return 0, errors.Join(err, l.docker.remove(j.Container), forget(n, j.Container))
 	}
 	return wait()
 }
 
-func readLaunch(n *job.Node, j *job.Job, commandFile, recordFile string) (*launch, error) {
+func readLaunch(n *job.Node, j *job.Job, commandFile, savedFile string) (*launch, error) {
 	c, err := readCommand(n, commandFile)
 	if err != nil {
 		return nil, err
@@ -69,12 +69,12 @@ func readLaunch(n *job.Node, j *job.Job, commandFile, recordFile string) (*launc
 	if c["name"] != j.Container {
 		return nil, fmt.Errorf("the command file names the container %.200q, and the launch %q", c["name"], j.Container)
 	}
-	r := record{Command: c}
+	r := savedLaunch{Command: c}
 	switch verb := c["docker-command"]; verb {
 	case "run":
-		r.Variables, err = readVariables(n, c, commandFile)
+		r.Env, err = readEnvFile(n, c, commandFile)
 	case "start":
-		r, err = loadRecord(recordFile)
+		r, err = loadSaved(savedFile)
 	default:
 		err = fmt.Errorf("a launch takes docker-command=run or start, not %.80q", verb)
 	}
@@ -83,8 +83,8 @@ func readLaunch(n *job.Node, j *job.Job, commandFile, recordFile string) (*launc
 	}
 	docker, err := newClient(n)
 	return &launch{
-		run:  run{command: r.Command, policy: n.Policy.Docker, user: j.RunAs, container: j.Container},
-		node: n, job: j, docker: docker, variables: r.Variables, made: r.Made,
+		runCommand: runCommand{command: r.Command, policy: n.Policy.Docker, user: j.RunAs, container: j.Container},
+		node:       n, job: j, docker: docker, env: r.Env, createArgs: r.CreateArgs,
 	}, err
 }
 
@@ -102,8 +102,8 @@ func (l *launch) check() ([]string, error) {
 	return options, nil
 }
 
-func (l *launch) create(options []string, recordFile string) error {
-	config, err := configOption(l.node, l.command, l.stage.Dir)
+func (l *launch) create(options []string, savedFile string) error {
+	config, err := configOption(l.node, l.command, l.tmpfs.Dir)
 	if err != nil {
 		return err
 	}
@@ -115,21 +115,21 @@ func (l *launch) create(options []string, recordFile string) error {
 	if err != nil {
 		return err
 	}
-	granted, variables, err := l.grant(config)
+	granted, env, err := l.grant(config)
 	if err != nil {
 		return err
 	}
-	// By a file, since every user can read a command line.
-	variablesFile := filepath.Join(l.stage.Dir, "variables")
-	if err := os.WriteFile(variablesFile, []byte(strings.Join(variables, "\n")+"\n"), 0o600); err != nil {
+	// Passed in a file, since every user can read a command line.
+	envFile := filepath.Join(l.tmpfs.Dir, "variables")
+	if err := os.WriteFile(envFile, []byte(strings.Join(env, "\n")+"\n"), 0o600); err != nil {
 		return err
 	}
-	args := slices.Concat(config, []string{"create", "--env-file=" + variablesFile}, options, mounts, ports, granted, l.imageAndCommand())
-	made := slices.Concat(args, variables)
-	if slices.Equal(made, l.made) {
+	args := slices.Concat(config, []string{"create", "--env-file=" + envFile}, options, mounts, ports, granted, l.imageAndCommand())
+	made := slices.Concat(args, env)
+	if slices.Equal(made, l.createArgs) {
 		return nil
 	}
-	if l.made != nil { // Docker cannot change a container's devices
+	if l.createArgs != nil { // Docker cannot change a container's devices
 		if err := l.docker.remove(l.container); err != nil {
 			return err
 		}
@@ -137,7 +137,7 @@ func (l *launch) create(options []string, recordFile string) error {
 	if _, err := l.docker.output(args...); err != nil {
 		return err
 	}
-	if err := (record{l.command, l.variables, made}).save(recordFile); err != nil {
+	if err := (savedLaunch{l.command, l.env, made}).save(savedFile); err != nil {
 		return errors.Join(err, l.docker.remove(l.container))
 	}
 	return nil
@@ -154,7 +154,7 @@ func (l *launch) mountOptions() ([]string, error) {
 		if m.isVolume() {
 			err = policy.CheckVolume(m.source, m.writable)
 		} else {
-			m.source, err = l.stage.Admit(policy, m.source, m.writable)
+			m.source, err = l.tmpfs.Pin(policy, m.source, m.writable)
 		}
 		if err != nil {
 			return nil, err

@@ -17,13 +17,13 @@ type mount struct {
 }
 
 // mounts reads the command's SOURCE:TARGET:MODE list. An image that is not trusted gets none.
-func (r run) mounts() ([]mount, error) {
+func (r runCommand) mounts() ([]mount, error) {
 	if trusted := r.needTrust("mounts") == nil; !trusted {
 		return nil, nil
 	}
 	var mounts []mount
 	for _, text := range r.list("mounts") {
-		if checkForm("mount", text, mountForm) != nil {
+		if checkPattern("mount", text, mountPattern) != nil {
 			return nil, fmt.Errorf("mount %.200q is not SOURCE:/TARGET:ro or SOURCE:/TARGET:rw; a path cannot hold a comma or a colon", text)
 		}
 		parts := strings.Split(text, ":")
@@ -33,7 +33,7 @@ func (r run) mounts() ([]mount, error) {
 			return nil, err
 		}
 		if m.isVolume() {
-			if err := checkForm("mount source", m.source, wordForm); err != nil {
+			if err := checkPattern("mount source", m.source, wordPattern); err != nil {
 				return nil, err
 			}
 		}

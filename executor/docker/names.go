@@ -7,22 +7,23 @@ import (
 	"strings"
 )
 
-// The forms of the words that reach docker. None can start with a dash.
+// The patterns for values that reach docker. None can start with a dash, so none can be read as an option.
 const (
-	imageForm   = `([a-zA-Z0-9][a-zA-Z0-9.-]*(:\d+)?/)?[a-z0-9][a-z0-9_.-]*(/[a-z0-9][a-z0-9_.-]*)*(:\w[\w.-]*)?(@sha256:[a-f0-9]{12,64})?`
-	wordForm    = `[a-zA-Z0-9][a-zA-Z0-9_.-]*` // a volume or a host
-	signalForm  = `[a-zA-Z0-9][a-zA-Z0-9+-]*`  // TERM, SIGUSR1, SIGRTMIN+3, 15
-	secondsForm = `\d{1,9}`
-	portForm    = `((\d{1,3}(\.\d{1,3}){3}:)?\d{1,5})?:\d{1,5}`
-	tmpfsForm   = `/[^:]+`
-	deviceForm  = `/[^:]+:/[^:]+`
-	mountForm   = `[^:]+:/[^:]*:r[ow](\+r?(shared|slave|private))?`
+	imagePattern = `([a-zA-Z0-9][a-zA-Z0-9.-]*(:\d+)?/)?[a-z0-9][a-z0-9_.-]*(/[a-z0-9][a-z0-9_.-]*)*` +
+		`(:\w[\w.-]*)?(@sha256:[a-f0-9]{12,64})?`
+	wordPattern    = `[a-zA-Z0-9][a-zA-Z0-9_.-]*` // a volume or a host
+	signalPattern  = `[a-zA-Z0-9][a-zA-Z0-9+-]*`  // TERM, SIGUSR1, SIGRTMIN+3, 15
+	secondsPattern = `\d{1,9}`
+	portPattern    = `((\d{1,3}(\.\d{1,3}){3}:)?\d{1,5})?:\d{1,5}`
+	tmpfsPattern   = `/[^:]+`
+	devicePattern  = `/[^:]+:/[^:]+`
+	mountPattern   = `[^:]+:/[^:]*:r[ow](\+r?(shared|slave|private))?`
 )
 
-// checkForm compiles its pattern when called, so that the executor's other calls do not pay for it.
-func checkForm(what, value, form string) error {
-	if !regexp.MustCompile(`^(?:` + form + `)$`).MatchString(value) {
-		return fmt.Errorf("%s %.200q is malformed; it has to match %s", what, value, form)
+// checkPattern compiles its pattern when called, so that the executor's other calls do not pay for it.
+func checkPattern(what, value, pattern string) error {
+	if !regexp.MustCompile(`^(?:` + pattern + `)$`).MatchString(value) {
+		return fmt.Errorf("%s %.200q is malformed; it has to match %s", what, value, pattern)
 	}
 	return nil
 }
@@ -42,8 +43,8 @@ func notListed(what, value, key string) error {
 		what, value, key, strings.ReplaceAll(key, "-", "_"))
 }
 
-// switchedOff is the refusal of something that docker.KEY.enabled turns on.
-func switchedOff(what, key string) error {
+// disabled is the refusal of something that docker.KEY.enabled turns on.
+func disabled(what, key string) error {
 	return fmt.Errorf("%s is not allowed; set docker.%s.enabled=true (TOML: executor.docker.%s)",
 		what, key, strings.ReplaceAll(key, "-", "_"))
 }

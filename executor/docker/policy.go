@@ -13,8 +13,8 @@ import (
 	"accelgate/executor/internal/binds"
 )
 
-// run is a run command under the policy. Its methods read nothing from the machine.
-type run struct {
+// runCommand is a "run" command file with the policy that applies to it. Its methods read nothing from the machine.
+type runCommand struct {
 	command
 	policy    config.ExecutorDocker
 	user      account.User
@@ -23,15 +23,15 @@ type run struct {
 
 // options checks the command, and returns the options of docker run that follow from it alone.
 // Each is one word, --name=value, so that no value can be read as another option.
-func (r run) options() ([]string, error) {
-	if err := checkForm("image", r.command["image"], imageForm); err != nil {
+func (r runCommand) options() ([]string, error) {
+	if err := checkPattern("image", r.command["image"], imagePattern); err != nil {
 		return nil, err
 	}
 	options := []string{"--name=" + r.container}
 	for _, part := range []func() ([]string, error){
 		r.identity, r.capabilities, r.network, r.pidNamespace, r.cgroupParent,
 		r.runtime, r.devices, r.volumeDriver, r.tmpfs,
-		func() ([]string, error) { return optional(r.command, "hostname", wordForm) },
+		func() ([]string, error) { return optional(r.command, "hostname", wordPattern) },
 		func() ([]string, error) { return optional(r.command, "workdir", `/.*`) },
 	} {
 		more, err := part()
@@ -44,19 +44,20 @@ func (r run) options() ([]string, error) {
 }
 
 // imageAndCommand are the last arguments; docker reads no option after the image.
-func (r run) imageAndCommand() []string {
+func (r runCommand) imageAndCommand() []string {
 	return append([]string{r.command["image"]}, r.list("launch-command")...)
 }
 
-func (r run) registries() (entries []string, key string) {
+func (r runCommand) registries() (entries []string, key string) {
 	if r.on("privileged") && len(r.policy.PrivilegedRegistries) > 0 {
-		return r.policy.PrivilegedRegistries, "docker.privileged-containers.registries (TOML: executor.docker.privileged_registries)"
+		return r.policy.PrivilegedRegistries,
+			"docker.privileged-containers.registries (TOML: executor.docker.privileged_registries)"
 	}
 	return r.policy.TrustedRegistries, "docker.trusted.registries (TOML: executor.docker.trusted_registries)"
 }
 
 // needTrust is nil for an image from a trusted registry, and otherwise says what the image is denied.
-func (r run) needTrust(what string) error {
+func (r runCommand) needTrust(what string) error {
 	entries, key := r.registries()
 	if fromRegistry(r.command["image"], entries) {
 		return nil
@@ -64,9 +65,9 @@ func (r run) needTrust(what string) error {
 	return fmt.Errorf("image %q is not trusted, so it gets no %s; add its registry to %s", r.command["image"], what, key)
 }
 
-func (r run) identity() ([]string, error) {
+func (r runCommand) identity() ([]string, error) {
 	if r.on("service-mode") && !r.policy.ServiceMode {
-		return nil, switchedOff("service mode", "service-mode")
+		return nil, disabled("service mode", "service-mode")
 	}
 	if r.on("privileged") {
 		return []string{"--privileged"}, r.checkPrivileged()
@@ -97,22 +98,23 @@ func (r run) identity() ([]string, error) {
 	return options, nil
 }
 
-func (r run) inGroup(gid string) bool {
+func (r runCommand) inGroup(gid string) bool {
 	return gid == strconv.Itoa(r.user.GID) ||
 		slices.ContainsFunc(r.user.Groups, func(group int) bool { return gid == strconv.Itoa(group) })
 }
 
-func (r run) checkPrivileged() error {
+func (r runCommand) checkPrivileged() error {
 	switch {
 	case !r.policy.PrivilegedContainers:
-		return switchedOff("a privileged container", "privileged-containers")
+		return disabled("a privileged container", "privileged-containers")
 	case !r.on("use-entry-point"):
-		return errors.New("a privileged container has to run its image's entry point; set YARN_CONTAINER_RUNTIME_DOCKER_RUN_OVERRIDE_DISABLE=true")
+		return errors.New("a privileged container has to run its image's entry point; " +
+			"set YARN_CONTAINER_RUNTIME_DOCKER_RUN_OVERRIDE_DISABLE=true")
 	}
 	return r.needTrust("privileges")
 }
 
-func (r run) capabilities() ([]string, error) {
+func (r runCommand) capabilities() ([]string, error) {
 	options := []string{"--cap-drop=ALL"}
 	if trusted := r.needTrust("capabilities") == nil; !trusted {
 		return options, nil
@@ -127,7 +129,7 @@ func (r run) capabilities() ([]string, error) {
 	return options, nil
 }
 
-func (r run) network() ([]string, error) {
+func (r runCommand) network() ([]string, error) {
 	network := r.command["net"]
 	if network == "" {
 		return nil, nil
@@ -139,19 +141,19 @@ func (r run) network() ([]string, error) {
 }
 
 // ports publishes the listed ports or, when none is listed, all that the image exposes.
-func (r run) ports() ([]string, error) {
+func (r runCommand) ports() ([]string, error) {
 	if len(r.list("ports-mapping")) == 0 {
 		return []string{"--publish-all"}, nil
 	}
-	return r.each("ports-mapping", portForm, "--publish=")
+	return r.each("ports-mapping", portPattern, "--publish=")
 }
 
-func (r run) tmpfs() ([]string, error) { return r.each("tmpfs", tmpfsForm, "--tmpfs=") }
+func (r runCommand) tmpfs() ([]string, error) { return r.each("tmpfs", tmpfsPattern, "--tmpfs=") }
 
-func (r run) each(key, form, option string) ([]string, error) {
+func (r runCommand) each(key, pattern, option string) ([]string, error) {
 	var options []string
 	for _, value := range r.list(key) {
-		if err := checkForm(key, value, form); err != nil {
+		if err := checkPattern(key, value, pattern); err != nil {
 			return nil, err
 		}
 		options = append(options, option+value)
@@ -159,14 +161,14 @@ func (r run) each(key, form, option string) ([]string, error) {
 	return options, nil
 }
 
-func (r run) pidNamespace() ([]string, error) {
+func (r runCommand) pidNamespace() ([]string, error) {
 	if r.command["pid"] == "host" && !r.policy.HostPIDNamespace {
-		return nil, switchedOff("the host's pid namespace", "host-pid-namespace")
+		return nil, disabled("the host's pid namespace", "host-pid-namespace")
 	}
 	return optional(r.command, "pid", "host")
 }
 
-func (r run) cgroupParent() ([]string, error) {
+func (r runCommand) cgroupParent() ([]string, error) {
 	parent := r.command["cgroup-parent"]
 	if parent != "" && (path.Base(parent) != r.container || slices.Contains(strings.Split(parent, "/"), "..")) {
 		return nil, fmt.Errorf("cgroup-parent %.200q is not the container's own cgroup, /HIERARCHY/%s", parent, r.container)
@@ -174,8 +176,8 @@ func (r run) cgroupParent() ([]string, error) {
 	return optional(r.command, "cgroup-parent", `/.*`)
 }
 
-// runtime passes over the one that the GPU plugin appends to the job's choice: the GPUs go as arguments.
-func (r run) runtime() ([]string, error) {
+// runtime leaves out the nvidia runtime that the GPU plugin appends, since the GPUs are passed as --device options.
+func (r runCommand) runtime() ([]string, error) {
 	var options []string
 	for _, runtime := range r.list("runtime") {
 		if !slices.Contains(r.policy.AllowedRuntimes, runtime) {
@@ -192,7 +194,7 @@ func (r run) runtime() ([]string, error) {
 }
 
 // devices are those that a plugin of the NodeManager names; a job cannot add to them.
-func (r run) devices() ([]string, error) {
+func (r runCommand) devices() ([]string, error) {
 	for _, device := range r.list("devices") {
 		source, _, _ := strings.Cut(device, ":")
 		if source != path.Clean(source) || !binds.Listed(r.policy.AllowedDevices, source) {
@@ -202,10 +204,10 @@ func (r run) devices() ([]string, error) {
 			return nil, err
 		}
 	}
-	return r.each("devices", deviceForm, "--device=")
+	return r.each("devices", devicePattern, "--device=")
 }
 
-func (r run) volumeDriver() ([]string, error) {
+func (r runCommand) volumeDriver() ([]string, error) {
 	driver := r.command["volume-driver"]
 	if driver != "" && !slices.Contains(r.policy.AllowedVolumeDrivers, driver) {
 		return nil, notListed("volume driver", driver, "volume-drivers")

@@ -11,9 +11,9 @@ import (
 	"accelgate/internal/sys/tool"
 )
 
-const sudoDeadline = 30 * time.Second
+const sudoTimeout = 30 * time.Second
 
-// checkPrivilegedUser admits, as Hadoop does, only a user who could run docker anyway.
+// checkPrivilegedUser accepts, as Hadoop does, only a user who could run docker anyway.
 func checkPrivilegedUser(n *job.Node, j *job.Job, name string) error {
 	if name != j.User && name != j.RunAs.Name {
 		return fmt.Errorf("user %.80q is neither the submitter %s nor the run-as user %s", name, j.User, j.RunAs.Name)
@@ -26,10 +26,11 @@ func checkPrivilegedUser(n *job.Node, j *job.Job, name string) error {
 	if slices.Contains(user.Groups, 0) || err == nil && slices.Contains(user.Groups, dockerGID) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), sudoDeadline)
+	ctx, cancel := context.WithTimeout(context.Background(), sudoTimeout)
 	defer cancel()
 	if _, err := tool.Output(ctx, "/usr/bin/sudo", "-n", "-l", "-U", user.Name, n.Policy.Docker.Binary); err != nil {
-		return fmt.Errorf("user %q may not run a privileged container; add them to the group docker, or let sudo run docker for them (%w)", user.Name, err)
+		return fmt.Errorf("user %q may not run a privileged container; "+
+			"add them to the group docker, or let sudo run docker for them (%w)", user.Name, err)
 	}
 	return nil
 }

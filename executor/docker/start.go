@@ -81,7 +81,7 @@ func (l *launch) startAttached() (now state, logged func() error, err error) {
 }
 
 func (c client) wait(container string) (int, error) {
-	out, err := c.ask("wait", container)
+	out, err := c.query("wait", container)
 	if isAbsent(err) {
 		return codeKilled, nil
 	} else if err != nil {

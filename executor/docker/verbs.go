@@ -21,25 +21,25 @@ func verbArguments(c command, policy config.ExecutorDocker) ([]string, error) {
 		// The NodeManager removes a killed container without waiting for its end.
 		return []string{verb, "--force", "--volumes", name}, checkName(name)
 	case "kill":
-		flag, err := optional(c, "signal", signalForm)
+		flag, err := optional(c, "signal", signalPattern)
 		return slices.Concat([]string{verb}, flag, []string{name}), errors.Join(checkName(name), err)
 	case "stop":
 		args := []string{verb}
 		if c["time"] != "" {
-			if err := checkForm("time", c["time"], secondsForm); err != nil {
+			if err := checkPattern("time", c["time"], secondsPattern); err != nil {
 				return nil, err
 			}
 			args = append(args, "-t", c["time"]) // the long name differs between releases
 		}
 		return append(args, name), checkName(name)
 	case "pull":
-		return []string{verb, image}, checkForm("image", image, imageForm)
+		return []string{verb, image}, checkPattern("image", image, imagePattern)
 	case "images":
 		args := []string{verb, "--format={{json .}}", "--filter=dangling=false"}
 		if image == "" {
 			return args, nil
 		}
-		return append(args, image), checkForm("image", image, imageForm)
+		return append(args, image), checkPattern("image", image, imagePattern)
 	case "volume":
 		return volumeArguments(c, policy)
 	case "run", "start", "exec":
@@ -58,18 +58,18 @@ func volumeArguments(c command, policy config.ExecutorDocker) ([]string, error) 
 			return []string{"volume", sub}, nil
 		}
 		format := c["format"]
-		return []string{"volume", sub, "--format=" + format}, checkForm("format", format, `(\{\{\.(Name|Driver)\}\}|[ ,:])+`)
+		return []string{"volume", sub, "--format=" + format}, checkPattern("format", format, `(\{\{\.(Name|Driver)\}\}|[ ,:])+`)
 	case "create":
 		if !slices.Contains(policy.AllowedVolumeDrivers, c["driver"]) {
 			return nil, notListed("volume driver", c["driver"], "volume-drivers")
 		}
-		return []string{"volume", sub, "--driver=" + c["driver"], c["volume"]}, checkForm("volume", c["volume"], wordForm)
+		return []string{"volume", sub, "--driver=" + c["driver"], c["volume"]}, checkPattern("volume", c["volume"], wordPattern)
 	default:
 		return nil, fmt.Errorf("sub-command %.80q of volume is not allowed; use create or ls", sub)
 	}
 }
 
-// checkInspectFormat keeps the rest of a container's description, its variables above all, from the caller.
+// checkInspectFormat hides the rest of a container's description from the caller, above all its environment.
 func checkInspectFormat(format string) error {
 	formats := []string{
 		"{{.State.Status}}",
@@ -83,7 +83,7 @@ func checkInspectFormat(format string) error {
 	return nil
 }
 
-// checkName keeps the caller to YARN's own containers.
+// checkName restricts the caller to YARN's own containers.
 func checkName(name string) error {
 	if err := job.CheckContainerID(name); err != nil {
 		return exit.Docker.Errorf("the container's name: %w", err)
@@ -92,9 +92,9 @@ func checkName(name string) error {
 }
 
 // optional is --KEY=VALUE, or nothing when the command lacks the key.
-func optional(c command, key, form string) ([]string, error) {
+func optional(c command, key, pattern string) ([]string, error) {
 	if c[key] == "" {
 		return nil, nil
 	}
-	return []string{"--" + key + "=" + c[key]}, checkForm(key, c[key], form)
+	return []string{"--" + key + "=" + c[key]}, checkPattern(key, c[key], pattern)
 }

@@ -20,12 +20,12 @@ import (
 )
 
 const (
-	rootfsName   = "rootfs"
-	layersName   = "layers"
-	runcDeadline = time.Minute
+	rootfsName  = "rootfs"
+	layersName  = "layers"
+	runcTimeout = time.Minute
 )
 
-// bundle is a stage that holds a container's config.json, overlay and pinned mounts.
+// bundle is a tmpfs that holds a container's config.json, overlay and pinned mounts.
 // Its executor keeps it locked, so an unlocked one has outlived a crash.
 type bundle struct {
 	store     store
@@ -35,27 +35,27 @@ type bundle struct {
 func (b bundle) dir() string             { return filepath.Join(b.store.bundles(), b.container) }
 func (b bundle) path(name string) string { return filepath.Join(b.dir(), name) }
 
-// claim makes the bundle and its root filesystem. Closing the lock leaves both to the next reap.
-func (b bundle) claim(images []*os.File) (stage *binds.Stage, lock *os.File, err error) {
+// prepare makes the bundle and its root filesystem. Closing the lock leaves both to the next reap.
+func (b bundle) prepare(images []*os.File) (tmpfs *binds.Tmpfs, lock *os.File, err error) {
 	err = b.store.locked(func() error {
 		if gone, err := b.removeIfAbandoned(); err != nil {
 			return err
 		} else if !gone {
 			return fmt.Errorf("%s is running already", b.container)
 		}
-		if stage, err = binds.NewStage(b.dir()); err != nil {
+		if tmpfs, err = binds.MountTmpfs(b.dir()); err != nil {
 			return err
 		}
-		if lock, err = b.occupy(); err != nil {
+		if lock, err = b.tryLock(); err != nil {
 			return err
 		}
 		return b.mountRoot(images)
 	})
-	return stage, lock, err
+	return tmpfs, lock, err
 }
 
-// occupy locks the bundle, unless another executor has.
-func (b bundle) occupy() (*os.File, error) {
+// tryLock locks the bundle, unless another executor has locked it.
+func (b bundle) tryLock() (*os.File, error) {
 	dir, err := os.Open(b.dir())
 	if err != nil {
 		return nil, err
@@ -73,7 +73,7 @@ func (b bundle) mountRoot(images []*os.File) error {
 		if err != nil {
 			return err
 		}
-		if !slices.Contains(names, name) { // it refuses a repeat, and the higher copy hides the lower
+		if !slices.Contains(names, name) { // overlayfs refuses a repeated layer, and the higher copy hides the lower anyway
 			names = append(names, name)
 		}
 	}
@@ -95,7 +95,7 @@ func (b bundle) mountRoot(images []*os.File) error {
 	}
 	options := fmt.Sprintf("lowerdir=%s,upperdir=%s/upper,workdir=%[2]s/work", strings.Join(names, ":"), own)
 	if err := unix.Mount("overlay", b.path(rootfsName), "overlay", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
-		return fmt.Errorf("laying an overlay on the layers: %w; load the overlay module", err)
+		return fmt.Errorf("mount the overlay: %w; load the overlay module", err)
 	}
 	return os.Chdir("/")
 }
@@ -109,9 +109,10 @@ func (b bundle) layerNames() ([]string, error) {
 	return strings.Fields(string(names)), err
 }
 
-// removeIfAbandoned removes the bundle once its executor has let go and its job, which outlives a killed executor, has ended.
+// removeIfAbandoned removes the bundle once its executor has unlocked it and its job has ended.
+// Both are checked because a job outlives an executor that is killed.
 func (b bundle) removeIfAbandoned() (gone bool, err error) {
-	lock, err := b.occupy()
+	lock, err := b.tryLock()
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return true, nil
@@ -127,7 +128,7 @@ func (b bundle) removeIfAbandoned() (gone bool, err error) {
 	if b.knownToRunc() {
 		return false, nil
 	}
-	return true, binds.RemoveStage(b.dir())
+	return true, binds.RemoveTmpfs(b.dir())
 }
 
 func (b bundle) knownToRunc() bool {
@@ -140,7 +141,7 @@ func (b bundle) arguments(args ...string) []string {
 }
 
 func (b bundle) call(args ...string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), runcDeadline)
+	ctx, cancel := context.WithTimeout(context.Background(), runcTimeout)
 	defer cancel()
 	return tool.Output(ctx, b.store.binary, b.arguments(args...)...)
 }

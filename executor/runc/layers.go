@@ -22,37 +22,37 @@ func (s store) mountLayer(image *os.File) (string, error) {
 	if err := unix.Fstat(int(image.Fd()), &file); err != nil {
 		return "", err
 	}
-	// Named after the file itself, which the loop device keeps in being, and not after a path that can be reused.
+	// The name comes from the inode, which the loop device keeps from being reused. A path could be reused.
 	written := fnv.New32a()
 	_, _ = fmt.Fprint(written, file.Size, file.Mtim)
 	name := fmt.Sprintf("%x-%x-%x", file.Dev, file.Ino, written.Sum32())
-	directory := filepath.Join(s.layers(), name)
-	if err := os.Mkdir(directory, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+	dir := filepath.Join(s.layers(), name)
+	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", err
 	}
 	var mounted unix.Statfs_t
-	if unix.Statfs(directory, &mounted) != nil || mounted.Type != unix.SQUASHFS_MAGIC {
-		if err := mountSquashfs(image, directory); err != nil {
-			return "", errors.Join(fmt.Errorf("layer %s: %w", image.Name(), err), os.Remove(directory))
+	if unix.Statfs(dir, &mounted) != nil || mounted.Type != unix.SQUASHFS_MAGIC {
+		if err := mountSquashfs(image, dir); err != nil {
+			return "", errors.Join(fmt.Errorf("layer %s: %w", image.Name(), err), os.Remove(dir))
 		}
 	}
 	// A mounted layer is read-only, so a file beside it keeps the time of its last use.
-	return name, os.WriteFile(directory+usedSuffix, []byte(time.Now().String()), 0o600)
+	return name, os.WriteFile(dir+usedSuffix, []byte(time.Now().String()), 0o600)
 }
 
-func mountSquashfs(image *os.File, directory string) error {
+func mountSquashfs(image *os.File, dir string) error {
 	loop, err := attachLoop(image)
 	if err != nil {
 		return err
 	}
 	defer loop.Close()
-	if err := unix.Mount(loop.Name(), directory, "squashfs", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, ""); err != nil {
+	if err := unix.Mount(loop.Name(), dir, "squashfs", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, ""); err != nil {
 		return fmt.Errorf("mounting it: %w; it has to be a squashfs that this kernel can read", err)
 	}
 	return nil
 }
 
-// attachLoop returns a loop device that frees itself when its last user lets go.
+// attachLoop returns a loop device that frees itself when its last user closes it.
 func attachLoop(image *os.File) (*os.File, error) {
 	control, err := os.Open("/dev/loop-control")
 	if err != nil {

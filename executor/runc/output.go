@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// drainDeadline bounds the wait for a pipe that a process outside the container may hold open.
-const drainDeadline = 2 * time.Second
+// flushTimeout bounds the wait for a pipe that a process outside the container may hold open.
+const flushTimeout = 2 * time.Second
 
 // relayOutput returns a pipe that leads to our standard error, and a function that empties it.
 // runc gives its standard descriptors to the container's user with chown, so it must never get
@@ -25,7 +25,7 @@ func relayOutput() (*os.File, func(), error) {
 	}()
 	return writer, func() {
 		_ = writer.Close()
-		_ = reader.SetReadDeadline(time.Now().Add(drainDeadline))
+		_ = reader.SetReadDeadline(time.Now().Add(flushTimeout))
 		<-done
 		_ = reader.Close()
 	}, nil

@@ -1,5 +1,5 @@
 // Package runc runs YARN's runc containers: it mounts an image's squashfs layers,
-// lays an overlay on them, writes a bundle that is root's alone, and has runc start it.
+// mounts an overlay on them, writes a bundle that only root can read, and has runc start it.
 package runc
 
 import (
@@ -147,7 +147,8 @@ func (r request) checkMounts() error {
 		}
 		for _, option := range m.Options {
 			if !slices.Contains(allowed, option) {
-				return fmt.Errorf("the mount of %.200q has the option %.80q; use only %s", m.Source, option, strings.Join(allowed, ", "))
+				return fmt.Errorf("the mount of %.200q has the option %.80q; use only %s",
+					m.Source, option, strings.Join(allowed, ", "))
 			}
 		}
 	}

@@ -69,11 +69,11 @@ func (c *Container) Run() (int, error) {
 	if err := c.makeBundle(logDir); err != nil {
 		return 0, err
 	}
-	output, drain, err := relayOutput()
+	output, flush, err := relayOutput()
 	if err != nil {
 		return 0, err
 	}
-	defer drain()
+	defer flush()
 	pid, err := c.bundle.create(output)
 	if err == nil {
 		err = assign.Follow(c.node, c.Job, c.plan, pid)
@@ -99,7 +99,7 @@ func (c *Container) Remove() error {
 	return c.bundle.store.reap(c.request.KeepLayers)
 }
 
-// Reap is --reap-runc-layer-mounts. It also clears up after an executor that was killed.
+// Reap is --reap-runc-layer-mounts. It also cleans up after an executor that was killed.
 func Reap(n *job.Node, keep int) error {
 	s, err := openStore(n.Policy.Runc)
 	if err != nil {
@@ -118,11 +118,11 @@ func (c *Container) makeBundle(logDir string) error {
 		defer image.Close()
 		images = append(images, image)
 	}
-	pins, lock, err := c.bundle.claim(images)
+	tmpfs, lock, err := c.bundle.prepare(images)
 	if c.lock = lock; err != nil {
 		return err
 	}
-	mounts, err := c.admitMounts(pins)
+	mounts, err := c.pinMounts(tmpfs)
 	if err != nil {
 		return err
 	}
@@ -133,12 +133,12 @@ func (c *Container) makeBundle(logDir string) error {
 	return os.WriteFile(c.bundle.path("config.json"), text, 0o600)
 }
 
-func (c *Container) admitMounts(pins *binds.Stage) ([]specs.Mount, error) {
+func (c *Container) pinMounts(tmpfs *binds.Tmpfs) ([]specs.Mount, error) {
 	allowed := c.node.Policy.Runc
 	policy := binds.Policy{Section: "runc", ReadOnly: allowed.AllowedROMounts, Writable: allowed.AllowedRWMounts, ConfigFile: c.node.PolicyFile}
 	var mounts []specs.Mount
 	for _, m := range c.request.Config.Mounts {
-		source, err := pins.Admit(policy, m.Source, m.writable())
+		source, err := tmpfs.Pin(policy, m.Source, m.writable())
 		if err != nil {
 			return nil, err
 		}

@@ -8,7 +8,7 @@ import (
 	"accelgate/executor/internal/account"
 )
 
-// jobUmask is a plain job's too.
+// jobUmask is the same as for a job outside a container.
 const jobUmask = 0o027
 
 // buildSpec describes a container with a read-only root, the host's network,

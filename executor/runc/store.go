@@ -20,7 +20,7 @@ import (
 const (
 	usedSuffix = ".used"
 	// lockTimeout is long, since a holder may be waiting for runc.
-	lockTimeout = 5 * runcDeadline
+	lockTimeout = 5 * runcTimeout
 )
 
 // store is runc.run-root: the mounted layers, which containers share, a bundle for each container, and runc's own state.
@@ -39,7 +39,7 @@ func openStore(policy config.ExecutorRunc) (store, error) {
 	}
 	s := store{root: filepath.Clean(policy.RunRoot), binary: policy.Binary}
 	for _, dir := range []string{s.root, s.layers(), s.bundles()} {
-		if err := binds.MakeRootsDirectory(dir); err != nil {
+		if err := binds.MakeTrustedDir(dir); err != nil {
 			return store{}, fmt.Errorf("runc.run-root (TOML: executor.runc.run_root): %w", err)
 		}
 	}
@@ -64,19 +64,19 @@ func (s store) reap(keep int) error {
 		if err != nil {
 			return err
 		}
-		var faults []error
+		var errs []error
 		var inUse []string
 		for _, entry := range bundles {
 			b := bundle{store: s, container: entry.Name()}
 			_, err := b.removeIfAbandoned()
-			faults = append(faults, err)
+			errs = append(errs, err)
 			names, err := b.layerNames()
 			if err != nil {
 				return err
 			}
 			inUse = append(inUse, names...)
 		}
-		return errors.Join(append(faults, s.unmountLayers(inUse, keep))...)
+		return errors.Join(append(errs, s.unmountLayers(inUse, keep))...)
 	})
 }
 
@@ -100,8 +100,8 @@ func (s store) unmountLayers(inUse []string, keep int) error {
 		if mounted <= keep || slices.Contains(inUse, name) {
 			continue
 		}
-		directory := filepath.Join(s.layers(), name)
-		if err := errors.Join(removeMount(directory), os.RemoveAll(directory+usedSuffix)); err != nil {
+		dir := filepath.Join(s.layers(), name)
+		if err := errors.Join(removeMount(dir), os.RemoveAll(dir+usedSuffix)); err != nil {
 			return err
 		}
 		mounted--
@@ -110,13 +110,13 @@ func (s store) unmountLayers(inUse []string, keep int) error {
 }
 
 // removeMount unmounts and removes a mount point, either of which may be gone already.
-func removeMount(directory string) error {
-	err := unix.Unmount(directory, unix.MNT_DETACH)
+func removeMount(dir string) error {
+	err := unix.Unmount(dir, unix.MNT_DETACH)
 	if err == nil || errors.Is(err, unix.EINVAL) {
-		err = unix.Rmdir(directory)
+		err = unix.Rmdir(dir)
 	}
 	if err != nil && !errors.Is(err, unix.ENOENT) {
-		return &fs.PathError{Op: "unmount", Path: directory, Err: err}
+		return &fs.PathError{Op: "unmount", Path: dir, Err: err}
 	}
 	return nil
 }

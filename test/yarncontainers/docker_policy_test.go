@@ -128,7 +128,7 @@ func dockerPolicyCases() map[string]func(*testing.T, *node) {
 			n.set(t, "docker", "docker.allowed.ro-mounts", "/")
 			n.refusedUntil(t, "docker.allowed.rw-mounts", "/", n.dockerJob(t, "echo written >/file", keys{"mounts": file + ":/file:rw"}))
 			wantText(t, testrig.ReadFile(t, file), "written")
-			n.dockerJob(t, "", keys{"mounts": "/etc/hadoop:/conf:rw"}).refused(t, "holds the policy file")
+			n.dockerJob(t, "", keys{"mounts": "/etc/hadoop:/conf:rw"}).refused(t, "contains the policy file")
 		},
 		"docker.allowed.runtimes": func(t *testing.T, n *node) {
 			j := n.dockerJob(t, "", keys{"runtime": "runc"})

@@ -25,7 +25,7 @@ type Policy struct {
 	ConfigFile string
 }
 
-// Source is a file or directory that the policy allows, held open.
+// Source is a file or directory that the policy allows, as an open descriptor.
 type Source struct {
 	*os.File
 	Path string // without links
@@ -62,7 +62,7 @@ func (p Policy) checkPath(asked, path string, writable bool) error {
 		return p.refusal(shown, writable)
 	}
 	if writable && p.ConfigFile != "" && within(safefs.Resolve(p.ConfigFile), path) {
-		return fmt.Errorf("mount source %s holds the policy file %s; mount it read-only, and narrow %s.allowed.rw-mounts",
+		return fmt.Errorf("mount source %s contains the policy file %s; mount it read-only, and narrow %s.allowed.rw-mounts",
 			shown, p.ConfigFile, p.Section)
 	}
 	return nil
@@ -100,7 +100,8 @@ func (p Policy) refusal(shown string, writable bool) error {
 	if writable {
 		mode = "rw"
 	}
-	return fmt.Errorf("mount source %[1]s is not allowed; add it to %[2]s.allowed.%[3]s-mounts (TOML: executor.%[2]s.allowed_%[3]s_mounts)",
+	return fmt.Errorf("mount source %[1]s is not allowed; add it to %[2]s.allowed.%[3]s-mounts "+
+		"(TOML: executor.%[2]s.allowed_%[3]s_mounts)",
 		shown, p.Section, mode)
 }
 

@@ -16,9 +16,9 @@ func TestASourceCannotBeSwappedAfterItsCheck(t *testing.T) {
 		testrig.WriteFile(t, allowed+"/source/file", "checked", 0o644)
 		testrig.WriteFile(t, secret+"/file", "secret", 0o644)
 		testrig.Check(t, os.Chown(allowed, tenant, tenant))
-		stage, err := NewStage(testrig.Dir(t) + "/stage")
+		tmpfs, err := MountTmpfs(testrig.Dir(t) + "/tmpfs")
 		testrig.Check(t, err)
-		pinned, err := stage.Admit(Policy{Writable: []string{allowed}}, allowed+"/source", true)
+		pinned, err := tmpfs.Pin(Policy{Writable: []string{allowed}}, allowed+"/source", true)
 		testrig.Check(t, err)
 
 		testrig.Check(t, os.Rename(allowed+"/source", allowed+"/moved"))
@@ -26,7 +26,7 @@ func TestASourceCannotBeSwappedAfterItsCheck(t *testing.T) {
 		if got := testrig.ReadFile(t, pinned+"/file"); got != "checked" {
 			t.Errorf("the runtime would mount %q", got)
 		}
-		testrig.Check(t, RemoveStage(stage.Dir))
+		testrig.Check(t, RemoveTmpfs(tmpfs.Dir))
 		testrig.ReadFile(t, allowed+"/moved/file")
 	})
 }

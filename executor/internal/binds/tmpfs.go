@@ -13,16 +13,16 @@ import (
 	"accelgate/internal/sys/safefs"
 )
 
-// Stage is a tmpfs that only root can enter. It holds what a runtime reads by
+// Tmpfs is a mount that only root can enter. It holds what a runtime reads by
 // path while it starts a container, and one unmount takes all of that away.
-type Stage struct {
+type Tmpfs struct {
 	Dir  string
 	pins int
 }
 
-// NewStage mounts a stage on dir, in place of one that a crash left there.
-func NewStage(dir string) (*Stage, error) {
-	if err := RemoveStage(dir); err != nil {
+// MountTmpfs mounts a tmpfs on dir, in place of one that a crash left there.
+func MountTmpfs(dir string) (*Tmpfs, error) {
+	if err := RemoveTmpfs(dir); err != nil {
 		return nil, err
 	}
 	if err := os.Mkdir(dir, 0o700); err != nil {
@@ -31,12 +31,12 @@ func NewStage(dir string) (*Stage, error) {
 	if err := unix.Mount("accelgate", dir, "tmpfs", unix.MS_NOSUID|unix.MS_NOEXEC, "mode=700"); err != nil {
 		return nil, errors.Join(&fs.PathError{Op: "mount a tmpfs on", Path: dir, Err: err}, os.Remove(dir))
 	}
-	return &Stage{Dir: dir}, nil
+	return &Tmpfs{Dir: dir}, nil
 }
 
-// Admit checks a mount's source, and returns a path to it that no one but root can
-// redirect: its own if root alone writes the directories above it, or else one on the stage.
-func (s *Stage) Admit(policy Policy, unsafePath string, writable bool) (string, error) {
+// Pin checks a mount's source, and returns a path to it that only root can redirect. That is the source's
+// own path if only root can write the directories above it, and otherwise a bind mount of it in the tmpfs.
+func (s *Tmpfs) Pin(policy Policy, unsafePath string, writable bool) (string, error) {
 	source, err := policy.Open(unsafePath, writable)
 	if err != nil {
 		return "", err
@@ -60,13 +60,13 @@ func (s *Stage) Admit(policy Policy, unsafePath string, writable bool) (string, 
 		return "", err
 	}
 	if err := unix.Mount(safefs.FDPath(source.File.Fd()), pin, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
-		return "", fmt.Errorf("holding the mount source %q: %w", source.Path, err)
+		return "", fmt.Errorf("bind the mount source %q: %w", source.Path, err)
 	}
 	return pin, nil
 }
 
-// RemoveStage takes a stage away, if there is one. It never deletes a file: users' directories are mounted there.
-func RemoveStage(dir string) error {
+// RemoveTmpfs unmounts the tmpfs, if there is one. It never deletes a file: users' directories are mounted there.
+func RemoveTmpfs(dir string) error {
 	// A bind is its source's peer, so unmounting what is under it would unmount the originals too.
 	err := unix.Mount("", dir, "", unix.MS_PRIVATE|unix.MS_REC, "")
 	if err == nil {
@@ -81,8 +81,8 @@ func RemoveStage(dir string) error {
 	return nil
 }
 
-// MakeRootsDirectory makes a directory for stages. It refuses a place that others than root could swap.
-func MakeRootsDirectory(dir string) error {
+// MakeTrustedDir makes a directory that only root can enter. It refuses a path that another user could redirect.
+func MakeTrustedDir(dir string) error {
 	err := safefs.CheckTrusted(dir)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err
