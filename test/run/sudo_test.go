@@ -93,7 +93,7 @@ func TestUnderSudo(t *testing.T) {
 			asAlice(t, home, run+"--config "+h.Config+" --devices none -- true").Must(t)
 
 			testrig.Check(t, os.Chmod(h.Config, 0o666))
-			asAlice(t, home, run+"--devices none -- true").MustFail(t, "writable by others")
+			asAlice(t, home, run+"--devices none -- true").MustFail(t, "writable by group or others")
 			testrig.Check(t, os.Remove(h.Config))
 			asAlice(t, home, run+"--config /etc/passwd --devices none -- true").MustFail(t, "must end in .toml")
 			if result := asAlice(t, home, run+"--config "+closed+"/secret.toml --devices none -- true"); result.Code != 1 || strings.Contains(result.Stderr, "hunter2") {

@@ -1,5 +1,5 @@
-// Package safefs does file work beneath held directories, one name at a time,
-// and never through a link that anyone but root could have planted.
+// Package safefs opens and writes files on root's behalf. It works relative to open directories, one name
+// at a time, and never follows a symbolic link that a user other than root could have created.
 package safefs
 
 import (
@@ -15,54 +15,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const maxLinks = 40
-
-// ErrLink is the refusal to follow a symbolic link.
-var ErrLink = errors.New("is a symbolic link that others than root could have planted; name the real path")
-
-// Dir is a held directory: renaming or replacing its path does not change which one it is.
+// Dir is an open directory. Renaming or replacing its path does not change which directory it is.
 type Dir struct {
-	fd   int    // O_PATH, so a directory need not be readable
+	fd   int    // O_PATH, so the directory need not be readable
 	path string // for messages only
 }
 
-// OpenDir walks an absolute path. It follows a link only in a directory that root alone can write.
-func OpenDir(unsafePath string) (*Dir, error) { return walk(unsafePath, 0) }
-
-// MakeDirs is OpenDir that makes missing directories.
-func MakeDirs(unsafePath string, mode uint32) (*Dir, error) { return walk(unsafePath, mode) }
-
-// OpenParent holds the directory that a path's last name is in.
-func OpenParent(unsafePath string) (parent *Dir, name string, err error) {
-	if err := CheckPath(unsafePath); err != nil {
-		return nil, "", err
+// OpenDirFollowing opens a directory as open(2) does, following every link. Use it only for a path that is trusted.
+func OpenDirFollowing(path string) (*Dir, error) {
+	fd, err := unix.Open(path, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
-	clean := filepath.Clean(unsafePath)
-	parent, err = OpenDir(filepath.Dir(clean))
-	return parent, filepath.Base(clean), err
+	return &Dir{fd, path}, nil
 }
 
-// Resolve follows the links in a path that OpenDir would follow. A path that OpenDir would refuse stays as it is.
-func Resolve(path string) string {
-	path = filepath.Clean(path)
-	for range maxLinks {
-		parent, name, err := OpenParent(path)
-		if err != nil {
-			break
-		}
-		target, isLink := parent.rootsLink(name)
-		parent.Close()
-		if !isLink {
-			return filepath.Join(parent.path, name)
-		}
-		if path = filepath.Clean(target); !filepath.IsAbs(target) {
-			path = filepath.Join(parent.path, target)
-		}
-	}
-	return path
-}
-
-// CheckPath refuses a path that is relative or climbs.
+// CheckPath refuses a path that is relative or contains "..".
 func CheckPath(unsafePath string) error {
 	if !filepath.IsAbs(unsafePath) || slices.Contains(strings.Split(unsafePath, "/"), "..") {
 		return fmt.Errorf("%q: give an absolute path with no .. in it", unsafePath)
@@ -70,7 +38,7 @@ func CheckPath(unsafePath string) error {
 	return nil
 }
 
-// CheckName refuses what is not the name of one entry.
+// CheckName refuses anything but the name of one directory entry.
 func CheckName(name string) error {
 	if name == "" || name == "." || name == ".." || strings.Contains(name, "/") {
 		return fmt.Errorf("%q is not the name of one file", name)
@@ -78,39 +46,7 @@ func CheckName(name string) error {
 	return nil
 }
 
-func walk(unsafePath string, makeMode uint32) (*Dir, error) {
-	if err := CheckPath(unsafePath); err != nil {
-		return nil, err
-	}
-	dir := &Dir{fd: unix.AT_FDCWD}
-	names, links := splitPath(unsafePath), 0
-	for len(names) > 0 {
-		name := names[0]
-		names = names[1:]
-		next, err := dir.step(name, makeMode)
-		if errors.Is(err, ErrLink) && links < maxLinks {
-			if target, ok := dir.rootsLink(name); ok {
-				names, links = append(splitPath(target), names...), links+1
-				continue
-			}
-		}
-		dir.Close()
-		if err != nil {
-			return nil, err
-		}
-		dir = next
-	}
-	return dir, nil
-}
-
-func splitPath(path string) []string {
-	names := strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
-	if filepath.IsAbs(path) {
-		return append([]string{"/"}, names...)
-	}
-	return names
-}
-
+// step opens a subdirectory, and first creates a missing one if makeMode is not 0.
 func (d *Dir) step(name string, makeMode uint32) (*Dir, error) {
 	const flags = unix.O_PATH | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
 	fd, err := unix.Openat(d.fd, name, flags, 0)
@@ -123,22 +59,7 @@ func (d *Dir) step(name string, makeMode uint32) (*Dir, error) {
 	if err != nil {
 		return nil, d.failed("open", name, err)
 	}
-	if name == "/" {
-		return &Dir{fd, name}, nil
-	}
-	return &Dir{fd, filepath.Join(d.path, name)}, nil
-}
-
-func (d *Dir) rootsLink(name string) (target string, ok bool) {
-	if stat, err := d.Stat(); err != nil || stat.Uid != 0 || stat.Mode&0o022 != 0 {
-		return "", false
-	}
-	buffer := make([]byte, unix.PathMax)
-	n, err := unix.Readlinkat(d.fd, name, buffer)
-	if err != nil {
-		return "", false
-	}
-	return string(buffer[:n]), true
+	return &Dir{fd, d.join(name)}, nil
 }
 
 // failed names a link as the cause where the kernel only says "not a directory".
@@ -148,13 +69,13 @@ func (d *Dir) failed(op, name string, err error) error {
 		unix.Fstatat(d.fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Mode&unix.S_IFMT == unix.S_IFLNK {
 		err = ErrLink
 	}
-	return fmt.Errorf("%s %q: %w", op, filepath.Join(d.path, name), err)
+	return fmt.Errorf("%s %q: %w", op, d.join(name), err)
 }
 
-// Enter holds the directory that names lead to. It follows no link at all.
+// Enter opens the subdirectory that the names lead to. It follows no link at all.
 func (d *Dir) Enter(names ...string) (*Dir, error) { return d.descend(0, names) }
 
-// Make is Enter that makes missing directories.
+// Make is Enter, but creates missing directories.
 func (d *Dir) Make(mode uint32, names ...string) (*Dir, error) { return d.descend(mode, names) }
 
 func (d *Dir) descend(makeMode uint32, names []string) (*Dir, error) {
@@ -213,7 +134,7 @@ func (d *Dir) RemoveDir(name string) error {
 	return nil
 }
 
-// Handle is a path that leads this process to the held directory, for calls that take no descriptor.
+// Handle is a path that leads this process to the open directory, for calls that take no descriptor.
 func (d *Dir) Handle() string { return FDPath(d.fd) }
 
 // FDPath is a path that leads this process to an open file, for calls that take no descriptor.
@@ -225,7 +146,7 @@ func (d *Dir) Path() string { return d.path }
 // Fd is an O_PATH descriptor, valid until Close.
 func (d *Dir) Fd() int { return d.fd }
 
-// Close lets go of the directory.
+// Close closes the descriptor. It may be called twice.
 func (d *Dir) Close() {
 	if d.fd >= 0 {
 		_ = unix.Close(d.fd) // nothing is written through O_PATH
@@ -238,5 +159,5 @@ func (d *Dir) open(name string, flags int, mode uint32) (*os.File, error) {
 	if err != nil {
 		return nil, d.failed("open", name, err)
 	}
-	return os.NewFile(uintptr(fd), filepath.Join(d.path, name)), nil
+	return os.NewFile(uintptr(fd), d.join(name)), nil
 }

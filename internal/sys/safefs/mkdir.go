@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 )
 
-// MkdirAll is MkdirAll for directories that every user can read, whatever the umask.
+// MkdirAll is os.MkdirAll for directories that every user can read, whatever the umask.
 func MkdirAll(path string) error {
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -15,8 +15,10 @@ func MkdirAll(path string) error {
 	if err := MkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
-	if err := os.Mkdir(path, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := os.Mkdir(path, 0o755); errors.Is(err, fs.ErrExist) { //nolint:gosec // readable by design
+		return nil // another process created it, and sets its mode
+	} else if err != nil {
 		return err
 	}
-	return os.Chmod(path, 0o755)
+	return os.Chmod(path, 0o755) //nolint:gosec // readable by design
 }
