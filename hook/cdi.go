@@ -8,16 +8,16 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
-	"accelgate/hook/internal/admit"
+	"accelgate/hook/internal/workload"
 	"accelgate/internal/apply/ocispec"
 	"accelgate/internal/plan/driverfiles"
 	"accelgate/internal/sys/proc"
 )
 
-// byCDI completes a grant whose nodes and rules an engine took from a CDI spec:
-// it takes the lease, and mounts the driver as it is now. Each name brings a
-// hook of its own, and the first acts for all.
-func byCDI(c call, s state) error {
+// completeCDI is the command cdi. The engine has taken the device nodes and cgroup rules from a CDI spec;
+// this takes the lease and mounts the current driver. Each CDI name adds its own hook, and the first of
+// them acts for all.
+func completeCDI(c call, s state) error {
 	spec, err := ocispec.Read(s.Bundle)
 	if err != nil {
 		return err
@@ -30,7 +30,7 @@ func byCDI(c call, s state) error {
 	if err != nil {
 		return err
 	}
-	cfg, err := config.LoadForStart(c.configPath)
+	cfg, err := config.Load(c.configPath)
 	if err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func byCDI(c call, s state) error {
 	if named, err := driverfiles.Capabilities(spec.Process.Env); err == nil && named == nil {
 		spec.Process.Env = append(spec.Process.Env, driverfiles.CapabilitiesVariable+"=all")
 	}
-	live, err := openContainer(admit.Container{ID: s.ID, Bundle: s.Bundle, Spec: spec, Extends: true}, s.Pid)
+	live, err := openContainer(workload.Container{ID: s.ID, Bundle: s.Bundle, Spec: spec, Extend: true}, s.Pid)
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func byCDI(c call, s state) error {
 	if own, err := live.ownCgroup(); err == nil && proc.HostRoot() { // otherwise the process alone keeps the lease
 		holder.Cgroup = own.top
 	}
-	plan, err := live.Plan(cfg, ocispec.ContainerRequest{Request: request}, holder, true)
+	plan, err := live.Admit(cfg, ocispec.ContainerRequest{Request: request}, holder, true)
 	if err != nil {
 		return err
 	}
@@ -64,14 +64,14 @@ func cdiRequests(spec *ocispec.Spec) (requests []string) {
 	}
 	_ = json.Unmarshal(spec.Bytes(), &given) // the runtime has read the same text
 	for _, hook := range given.Hooks.CreateRuntime {
-		if args := hook.Args; len(args) >= 3 && args[0] == "accelgate-hook" && args[len(args)-2] == "cdi" {
-			requests = append(requests, args[len(args)-1])
+		if request, ours := ocispec.CDIRequest(hook.Args); ours {
+			requests = append(requests, request)
 		}
 	}
 	return requests
 }
 
-// checkCurrent refuses a spec that has come to give other nodes than those of the devices leased.
+// checkCurrent refuses a container whose CDI spec gave it other nodes than the leased devices now have.
 func checkCurrent(spec *ocispec.Spec, plan devices.Plan) error {
 	const fix = "the CDI spec is stale; run accelgate cdi generate"
 	lacking, err := spec.EditsFor(plan)
@@ -80,7 +80,8 @@ func checkCurrent(spec *ocispec.Spec, plan devices.Plan) error {
 	}
 	for _, missing := range lacking.Nodes {
 		_, bound := spec.MountAt(missing.Path)
-		if !bound && slices.ContainsFunc(plan.Nodes, func(n devices.Node) bool { return n.Path == missing.Path && !n.Optional }) {
+		required := slices.ContainsFunc(plan.Nodes, func(n devices.Node) bool { return n.Path == missing.Path && !n.Optional })
+		if required && !bound {
 			return fmt.Errorf("the container was not given %q: %s", missing.Path, fix)
 		}
 	}

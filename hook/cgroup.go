@@ -12,7 +12,7 @@ import (
 	"accelgate/internal/sys/cgroup"
 )
 
-// ownCgroup is a cgroup that has been shown to be one container's alone.
+// ownCgroup is a cgroup that has been verified to contain only one container.
 type ownCgroup struct {
 	// top is the cgroup that the spec names. Under systemd, crun puts the
 	// process in a leaf below it; otherwise the two are one.
@@ -21,23 +21,24 @@ type ownCgroup struct {
 }
 
 func (c liveContainer) ownCgroup() (ownCgroup, error) {
+	const fix = "give the container a cgroup of its own"
 	group, err := cgroup.Of(c.pid)
 	if err != nil {
 		return ownCgroup{}, err
 	}
-	own, named := findNamed(group.Dir, c.Spec.Linux.CgroupsPath, c.ID)
+	own, named := matchSpecCgroup(group.Dir, c.Spec.Linux.CgroupsPath, c.ID)
 	if !named {
-		return own, fmt.Errorf("pid %d is in cgroup %q, which is not the one that the spec of %q names; give the container a cgroup of its own",
-			c.pid, group.Dir, c.ID)
+		return own, fmt.Errorf("pid %d is in cgroup %q, which is not the one that the spec of %q names; %s",
+			c.pid, group.Dir, c.ID, fix)
 	}
 	pids, err := cgroup.Members(own.leaf)
 	if err != nil {
 		return own, err
 	}
 	for _, pid := range pids {
-		// A helper of the runtime may be on its way out, with no namespace left.
-		if pid != c.pid && !c.holds(pid) && exists(mountNamespace(pid)) {
-			return own, fmt.Errorf("cgroup %q also has pid %d, which would gain the devices; give the container a cgroup of its own", own.leaf, pid)
+		// A helper of the runtime may be exiting, with no namespace left.
+		if pid != c.pid && !c.contains(pid) && exists(mountNamespace(pid)) {
+			return own, fmt.Errorf("cgroup %q also has pid %d, which would gain the devices; %s", own.leaf, pid, fix)
 		}
 	}
 	return own, nil
@@ -48,9 +49,9 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// findNamed holds a process's cgroup directory to the spec's cgroupsPath: a path,
-// systemd's slice:prefix:name, or nothing, for which runtimes use the id.
-func findNamed(dir, cgroupsPath, id string) (own ownCgroup, named bool) {
+// matchSpecCgroup checks a process's cgroup directory against the spec's cgroupsPath. That is a path,
+// systemd's slice:prefix:name, or empty, in which case runtimes use the container's id.
+func matchSpecCgroup(dir, cgroupsPath, id string) (own ownCgroup, named bool) {
 	var units []string
 	if parts := strings.Split(cgroupsPath, ":"); len(parts) == 3 {
 		units = []string{parts[1] + "-" + parts[2] + ".scope"}
@@ -70,7 +71,7 @@ func (own ownCgroup) allow(nodes []devices.Node) error {
 	if len(nodes) == 0 {
 		return nil
 	}
-	if err := tellSystemd(own.unit, nodes); err != nil {
+	if err := allowInSystemd(own.unit, nodes); err != nil {
 		return err
 	}
 	for _, path := range slices.Compact([]string{own.top, own.leaf}) {

@@ -18,7 +18,7 @@ func TestOnlyTheCgroupThatTheSpecNamesIsTheContainers(t *testing.T) {
 		{dir: "", path: "/"},
 		{dir: "/docker", path: "/a/.."},
 	} {
-		own, named := findNamed(top+c.dir, c.path, "ID")
+		own, named := matchSpecCgroup(top+c.dir, c.path, "ID")
 		if named != (c.want != "") || named && (own.top != top+c.want || own.unit != c.unit) {
 			t.Errorf("%+v gave %+v, %t", c, own, named)
 		}

@@ -8,36 +8,37 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"accelgate/devices"
-	"accelgate/hook/internal/admit"
 	"accelgate/hook/internal/inject"
+	"accelgate/hook/internal/workload"
 )
 
-// liveContainer is one whose first process waits for the hooks.
+// liveContainer is a container whose first process waits for the hooks.
 type liveContainer struct {
-	admit.Container
+	workload.Container
 	pid       int
 	namespace *os.File
 }
 
 func mountNamespace(pid int) string { return fmt.Sprintf("/proc/%d/ns/mnt", pid) }
 
-func openContainer(container admit.Container, pid int) (liveContainer, error) {
+func openContainer(container workload.Container, pid int) (liveContainer, error) {
 	live := liveContainer{Container: container, pid: pid}
 	var err error
 	if live.namespace, err = os.Open(mountNamespace(pid)); err != nil {
 		return live, fmt.Errorf("pid %d of the container's state: %w; call the hook while the container is being created", pid, err)
 	}
-	if live.holds(os.Getpid()) {
+	if live.contains(os.Getpid()) {
 		live.close()
-		return live, fmt.Errorf("pid %d has the host's mounts, and nodes made for it would change the host; give the container a mount namespace", pid)
+		return live, fmt.Errorf("pid %d is in the host's mount namespace, where new device nodes would change the host; "+
+			"give the container a mount namespace", pid)
 	}
 	return live, nil
 }
 
 func (c liveContainer) close() { _ = c.namespace.Close() } // it was only read
 
-// holds reports whether the process is in the container's mount namespace.
-func (c liveContainer) holds(pid int) bool {
+// contains reports whether the process is in the container's mount namespace.
+func (c liveContainer) contains(pid int) bool {
 	own, err := c.namespace.Stat()
 	if err != nil {
 		return false
@@ -57,7 +58,8 @@ func (c liveContainer) inject(nodes []devices.Node, mounts []devices.Mount) erro
 	dev, _ := c.Spec.MountAt("/dev")
 	userNamespace := c.Spec.Has(specs.UserNamespace)
 	return inject.Container{
-		Namespace: c.namespace, Root: c.Spec.RootIn(c.Bundle), MountLabel: c.Spec.Linux.MountLabel, UserNamespace: userNamespace,
+		Namespace: c.namespace, Root: c.Spec.RootIn(c.Bundle),
+		MountLabel: c.Spec.Linux.MountLabel, UserNamespace: userNamespace,
 		OwnDev: dev.Type == "tmpfs" && !dev.IsBind() && !slices.Contains(dev.Options, "nodev") && !userNamespace,
 	}.Apply(nodes, mounts)
 }

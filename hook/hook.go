@@ -10,21 +10,27 @@ import (
 	"os"
 
 	"accelgate/config"
-	"accelgate/hook/internal/admit"
+	"accelgate/hook/internal/workload"
 	"accelgate/internal/grant/lease"
 	"accelgate/internal/text/printable"
 	"accelgate/internal/version"
 )
 
-const usage = `Usage: accelgate-hook [--config FILE] prestart | createRuntime | poststop
+const usage = `Usage: accelgate-hook [--config FILE] COMMAND
 
 An OCI hook; runc or crun calls it, with the container's state on stdin.
 
   prestart, createRuntime  give the container the devices that it asks for
   poststop                 free them at once (optional)
 
-Example, in config.json:
-  "hooks": {"createRuntime": [{"path": "/usr/bin/accelgate-hook", "args": ["accelgate-hook", "prestart"]}]}
+accelgate adds these two to a container's spec itself:
+
+  adopt JSON               from accelgate-runtime: move the lease to the container, create
+                           the device nodes in JSON, and add them to its systemd unit
+  cdi REQUEST              from a CDI spec: lease those devices, and mount their driver
+
+Example, in config.json (the packages install to /usr/bin):
+  "hooks": {"createRuntime": [{"path": "/usr/local/bin/accelgate-hook", "args": ["accelgate-hook", "prestart"]}]}
 `
 
 // call is the hook's command line. Its environment is never read: an image may shape it.
@@ -46,7 +52,7 @@ func Main(args []string) int {
 		err = flags.Parse(flags.Args()[1:])
 	}
 	c.operands = flags.Args()
-	stage := stageNamed(name, len(c.operands) > 0)
+	command := commandNamed(name, len(c.operands) > 0)
 	switch {
 	case errors.Is(err, flag.ErrHelp):
 		fmt.Print(usage)
@@ -54,8 +60,8 @@ func Main(args []string) int {
 	case *showVersion:
 		fmt.Println("accelgate-hook version", version.Version)
 		return 0
-	case err == nil && stage == nil:
-		err = fmt.Errorf("%.100q is not a stage", append([]string{name}, c.operands...))
+	case err == nil && command == nil:
+		err = fmt.Errorf("%.100q is not a command", append([]string{name}, c.operands...))
 		fallthrough
 	case err != nil:
 		fmt.Fprintf(os.Stderr, "accelgate-hook: %s\n\n%s", printable.Line(err.Error()), usage)
@@ -63,7 +69,7 @@ func Main(args []string) int {
 	}
 	state, err := readState(os.Stdin)
 	if err == nil {
-		err = stage(c, state)
+		err = command(c, state)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "accelgate-hook:", printable.Text(err.Error()))
@@ -72,12 +78,12 @@ func Main(args []string) int {
 	return 0
 }
 
-func stageNamed(name string, hasOperands bool) func(call, state) error {
+func commandNamed(name string, hasOperands bool) func(call, state) error {
 	switch {
 	case name == "adopt":
-		return adopt
+		return finishCreate
 	case name == "cdi" && hasOperands:
-		return byCDI
+		return completeCDI
 	case hasOperands:
 		return nil
 	case name == "prestart" || name == "createRuntime":
@@ -88,10 +94,10 @@ func stageNamed(name string, hasOperands bool) func(call, state) error {
 	return nil
 }
 
-// poststop only frees sooner, so a config that cannot be read is no reason to fail a delete.
+// poststop only releases the lease early, so an unreadable config does not fail the container's deletion.
 func poststop(c call, s state) error {
-	if cfg, err := config.LoadForStart(c.configPath); err == nil {
-		return lease.Release(cfg, admit.Key(s.Bundle, s.ID))
+	if cfg, err := config.Load(c.configPath); err == nil {
+		return lease.Release(cfg, workload.Key(s.Bundle, s.ID))
 	}
 	return nil
 }

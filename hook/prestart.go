@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"accelgate/config"
-	"accelgate/hook/internal/admit"
+	"accelgate/hook/internal/workload"
 	"accelgate/internal/apply/ocispec"
 	"accelgate/internal/grant/lease"
 	"accelgate/internal/sys/cgroup"
@@ -19,54 +19,55 @@ func prestart(c call, s state) error {
 	if err != nil || spec.Applied() {
 		return err
 	}
-	container := admit.Container{ID: s.ID, Bundle: s.Bundle, Spec: spec}
-	cfg, err := config.LoadForStart(c.configPath)
+	container := workload.Container{ID: s.ID, Bundle: s.Bundle, Spec: spec}
+	cfg, err := config.Load(c.configPath)
 	if err != nil && !spec.MayRequest() {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	ask, err := container.Ask(cfg)
+	wanted, err := container.Request(cfg)
 	switch {
 	case err != nil:
 		return err
-	case ask.Nothing():
+	case wanted.Nothing():
 		sweep(cfg, s)
 		return nil
 	case !proc.HostRoot():
-		return errors.New("a rootless engine's hook can make no device node; use accelgate-runtime, or CDI names such as accelgate/gpu=0")
+		return errors.New("a rootless engine's hook cannot create device nodes; " +
+			"use accelgate-runtime, or CDI names such as accelgate/gpu=0")
 	}
 	live, err := openContainer(container, s.Pid)
 	if err != nil {
 		return err
 	}
 	defer live.close()
-	return live.grant(cfg, ask)
+	return live.grant(cfg, wanted)
 }
 
-// sweep keeps this container from reviving the lease of an earlier one in its cgroup.
-// At worst that idles a device, which is no reason to stop a container that wants none.
+// sweep drops the lease of an earlier container in the same cgroup, which this one would otherwise keep
+// alive. A failure at worst leaves a device idle, so it does not stop a container that requests none.
 func sweep(cfg *config.Config, s state) {
 	if path, err := cgroup.PathOf(s.Pid); err == nil {
 		group, _ := cgroup.At(path)
-		_ = lease.Sweep(cfg, admit.Key(s.Bundle, s.ID), group.Dir)
+		_ = lease.Sweep(cfg, workload.Key(s.Bundle, s.ID), group.Dir)
 	}
 }
 
-func (c liveContainer) grant(cfg *config.Config, ask ocispec.ContainerRequest) error {
+func (c liveContainer) grant(cfg *config.Config, wanted ocispec.ContainerRequest) error {
 	own, err := c.ownCgroup()
 	if err != nil {
 		return err
 	}
 	holder := c.Holder()
 	holder.Pid, holder.Cgroup = c.pid, own.top
-	// The hook may be wired twice, as by hooks.d and --gpus, and a second count could pick other devices.
+	// The hook may be configured twice (hooks.d and --gpus), and a second count request could pick other devices.
 	served, err := lease.Served(cfg, holder.Key, c.pid)
-	if err != nil || served != "" && strings.Contains(","+served+",", ","+ask.Request.String()+",") {
+	if err != nil || served != "" && strings.Contains(","+served+",", ","+wanted.Request.String()+",") {
 		return err
 	}
-	c.Extends = served != "" // a CDI name came first
-	plan, err := c.Plan(cfg, ask, holder, true)
+	c.Extend = served != "" // a CDI name came first
+	plan, err := c.Admit(cfg, wanted, holder, true)
 	if err != nil {
 		return err
 	}

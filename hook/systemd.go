@@ -12,33 +12,36 @@ import (
 	"accelgate/internal/sys/tool"
 )
 
-const systemdDeadline = 30 * time.Second
+const systemdTimeout = 30 * time.Second
 
-// tellSystemd adds the nodes to the unit's own list, which systemd applies anew at every reload.
-func tellSystemd(unit string, nodes []devices.Node) error {
-	if unit == "" || len(nodes) == 0 || leavesDevicesAlone(unit) {
+// allowInSystemd adds the nodes to the unit's DeviceAllow list, which systemd applies again at every
+// reload.
+func allowInSystemd(unit string, nodes []devices.Node) error {
+	if unit == "" || len(nodes) == 0 || hasNoDevicePolicy(unit) {
 		return nil
 	}
-	args := []string{"set-property", "--runtime", "--no-ask-password", "--", unit}
+	args := []string{"set-property", "--runtime", "--no-wanted-password", "--", unit}
 	for _, node := range nodes {
 		// systemd reads the numbers from this form, and needs no such link to exist.
 		args = append(args, "DeviceAllow="+node.NumberedPath()+" rw")
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), systemdDeadline)
+	ctx, cancel := context.WithTimeout(context.Background(), systemdTimeout)
 	defer cancel()
 	systemctl, err := tool.Find("systemctl")
 	if err == nil {
 		_, err = tool.Output(ctx, systemctl, args...)
 	}
 	if err != nil {
-		return fmt.Errorf("systemd would take the devices from %q at its next reload: %w; see that systemctl set-property works", unit, err)
+		return fmt.Errorf("systemd would revoke the devices of %q at its next reload: %w; check that systemctl set-property works",
+			unit, err)
 	}
 	return nil
 }
 
-// leavesDevicesAlone is true of a unit with no list, as crun makes. A first entry would shut out all else that the runtime granted.
-// It reads the unit's files, since asking systemctl would double the cost of a start's call.
-func leavesDevicesAlone(unit string) bool {
+// hasNoDevicePolicy is true for a unit without DeviceAllow, as crun creates. Adding a first entry would
+// deny every other device that the runtime allowed. It reads the unit's files, because a second systemctl
+// call would double the cost.
+func hasNoDevicePolicy(unit string) bool {
 	// What is set after the unit's start, as runc sets its list, goes in drop-ins.
 	for _, dir := range []string{"transient", "system.control"} {
 		if exists(filepath.Join("/run/systemd", dir, unit+".d/50-DeviceAllow.conf")) {

@@ -1,4 +1,4 @@
-// Package intel finds Intel's GPUs and FPGA cards.
+// Package intel finds Intel's GPUs and FPGAs.
 package intel
 
 import (
@@ -11,7 +11,7 @@ import (
 
 const vendor = "intel"
 
-// DiscoverGPUs lists the cards below root that i915 or xe drives.
+// DiscoverGPUs lists the GPUs below root that i915 or xe drives.
 func DiscoverGPUs(dir string) devices.Inventory {
 	root := sysfs.Root(dir)
 	inv := devices.Inventory{Watch: []devices.Watch{root.Watch("/dev/dri")}}
@@ -32,7 +32,7 @@ func readGPU(root sysfs.Root, function sysfs.Function) devices.Device {
 		return gpu
 	}
 	gpu.Nodes = slices.Concat(render, display)
-	// Intel's compute runtime finds its cards by these names.
+	// Intel's compute runtime finds its GPUs by these names.
 	for _, link := range root.Glob("/dev/dri/by-path/pci-" + function.Address + "-*") {
 		gpu.Nodes = append(gpu.Nodes, root.OptionalNode(link))
 	}

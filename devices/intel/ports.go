@@ -12,30 +12,31 @@ import (
 
 const alteraVendor = 0x1172
 
-// A port is the part of a card that jobs use.
+// A port is the part of an FPGA that jobs use.
 type port struct {
 	devices.Device
 	// objectID is how OPAE writes the node's numbers, and ends aocl's name for the board.
 	objectID string
 }
 
-// readPorts lists the ports of both drivers, intel-fpga and dfl, and the cards that should have one.
+// readPorts lists the ports of both drivers, intel-fpga and dfl, and the FPGAs that should have one.
 func readPorts(root sysfs.Root) []port {
 	var ports []port
 	functions := root.Functions("/sys/class/fpga/*/device", "/sys/class/fpga_region/*/device")
 	for _, function := range functions {
 		model, _ := sysfs.IntelFPGAModel(function.Device)
-		card := devices.Device{Kind: devices.FPGA, Vendor: vendor, PCI: function.Address, Model: cmp.Or(model, "Intel FPGA")}
+		fpga := devices.Device{Kind: devices.FPGA, Vendor: vendor, PCI: function.Address, Model: cmp.Or(model, "Intel FPGA")}
 		managers := featureDirs(root, function.Dir, "fme")
 		own := featureDirs(root, function.Dir, "port")
-		// A card that has only its manager has lent its port to a virtual function.
+		// An FPGA that has only its manager has lent its port to a virtual function.
 		family, _ := function.Family()
-		if len(own)+len(managers) == 0 && family.Vendor == vendor && family.Kind == devices.FPGA && function.Driver == "" && !root.Exists(function.Dir+"/physfn") {
-			card.Problem = function.Lacks("dfl-pci or intel-fpga-pci")
-			ports = append(ports, port{Device: card})
+		if len(own)+len(managers) == 0 && family.Vendor == vendor && family.Kind == devices.FPGA &&
+			function.Driver == "" && !root.Exists(function.Dir+"/physfn") {
+			fpga.Problem = function.Lacks("dfl-pci or intel-fpga-pci")
+			ports = append(ports, port{Device: fpga})
 		}
 		for _, dir := range own {
-			found := port{Device: card}
+			found := port{Device: fpga}
 			found.Nodes = []devices.Node{root.Node("/dev/" + path.Base(dir))}
 			for _, manager := range slices.Concat(managers, featureDirs(root, function.Dir+"/physfn", "fme")) {
 				found.Nodes = append(found.Nodes, root.OptionalNode("/dev/"+path.Base(manager), "reprogram"))

@@ -54,7 +54,8 @@ func (in installation) driver(kernel sysfs.Root, cuda string) devices.Driver {
 	case in.complete:
 		driver.Libraries, driver.Files = in.libraries, append(in.files(), in.sockets(kernel)...)
 	case in.other != "":
-		driver.Problem = fmt.Sprintf("the loaded nvidia module is version %s, but the libraries are of another, such as %q; reboot, or install version %[1]s",
+		driver.Problem = fmt.Sprintf("the loaded nvidia module is version %s, but the libraries are of another, such as %q; "+
+			"reboot, or install version %[1]s",
 			in.version, in.root.Path(in.other))
 	}
 	return driver

@@ -53,7 +53,10 @@ func extraNames(name string) []string {
 // libraryDirectories are where distributions, NVIDIA's installer and cloud images put the driver.
 func libraryDirectories(root sysfs.Root) []string {
 	var directories []string
-	for _, base := range []string{"/usr/lib64", "/usr/lib/*-linux-gnu", "/usr/lib", "/usr/lib32", "/lib64", "/lib/*-linux-gnu", "/lib", "/usr/local/nvidia/lib*"} {
+	for _, base := range []string{
+		"/usr/lib64", "/usr/lib/*-linux-gnu", "/usr/lib", "/usr/lib32",
+		"/lib64", "/lib/*-linux-gnu", "/lib", "/usr/local/nvidia/lib*",
+	} {
 		for _, below := range []string{"", "/vdpau", "/nvidia*", "/nvidia*/*"} {
 			directories = append(directories, root.Glob(base+below)...)
 		}
@@ -97,7 +100,7 @@ func (in *installation) findLibraries() {
 	in.libraries = slices.SortedFunc(maps.Values(found), func(a, b devices.Library) int { return strings.Compare(a.Source, b.Source) })
 }
 
-// readLibrary refuses a library of another processor.
+// readLibrary refuses a library for another CPU architecture.
 func readLibrary(root sysfs.Root, file, name string) (library devices.Library, ok bool) {
 	source, ok := root.Resolve(file)
 	if !ok {

@@ -28,7 +28,7 @@ func gpuNode(minor int) string { return fmt.Sprintf("/dev/nvidia%d", minor) }
 
 func controlNodes(root sysfs.Root) []devices.Node {
 	control := root.Node(controlNode)
-	control.Optional = !root.Exists(procDir) // a tool may report cards that have no module here
+	control.Optional = !root.Exists(procDir) // a tool may report GPUs that have no module here
 	return []devices.Node{
 		control, root.OptionalNode(uvmNode), root.OptionalNode(uvmToolsNode),
 		root.OptionalNode(modesetNode, "graphics", "display"),
@@ -36,7 +36,7 @@ func controlNodes(root sysfs.Root) []devices.Node {
 }
 
 // loadModules does what the first CUDA program on a host does and a container
-// cannot. If it fails, the cards are listed with what they lack.
+// cannot. If it fails, the GPUs are listed with what they lack.
 func loadModules(ctx context.Context, root sysfs.Root) {
 	if _, loaded := root.Major("nvidia-uvm"); loaded || root != "/" || !proc.HostRoot() {
 		return
@@ -49,7 +49,7 @@ func loadModules(ctx context.Context, root sysfs.Root) {
 }
 
 // makeNodes makes the nodes that udev does not, since the driver tells it nothing.
-func makeNodes(root sysfs.Root, cards []card) error {
+func makeNodes(root sysfs.Root, gpus []gpuInfo) error {
 	settings := root.Table(procDir+"/params", ":")
 	if settings["ModifyDeviceFiles"] == "0" || !proc.HostRoot() {
 		return nil
@@ -60,9 +60,9 @@ func makeNodes(root sysfs.Root, cards []card) error {
 			failures = append(failures, makeNode(root.Path(name), major, minor, settings))
 		}
 	}
-	// Once the driver has had a user, a card's node that is missing was removed on purpose.
+	// Once the driver has had a user, a GPU's node that is missing was removed on purpose.
 	if !root.Exists(controlNode) {
-		for _, gpu := range cards {
+		for _, gpu := range gpus {
 			if gpu.minor != unknown && !root.Exists(gpuNode(gpu.minor)) {
 				ensure(gpuNode(gpu.minor), gpu.minor, settings, "nvidia", "nvidia-frontend")
 			}
@@ -74,9 +74,9 @@ func makeNodes(root sysfs.Root, cards []card) error {
 	}
 	ensure(uvmNode, 0, nil, "nvidia-uvm")
 	ensure(uvmToolsNode, 1, nil, "nvidia-uvm")
-	for _, gpu := range cards {
-		for _, instance := range gpu.slices {
-			capabilities, _ := capabilitiesOf(root, gpu.minor, instance) // the slice is listed with that problem
+	for _, gpu := range gpus {
+		for _, instance := range gpu.instances {
+			capabilities, _ := capabilitiesOf(root, gpu.minor, instance) // the MIG instance is listed with that problem
 			for _, capability := range capabilities {
 				ensure(capability.node(), capability.minor, capability.settings, "nvidia-caps")
 			}
@@ -99,20 +99,20 @@ func makeNode(path string, major, minor int, settings map[string]string) error {
 		}
 		return otherwise
 	}
-	draft := fmt.Sprintf("%s.%d", path, os.Getpid())
+	temp := fmt.Sprintf("%s.%d", path, os.Getpid())
 	err := os.MkdirAll(filepath.Dir(path), 0o755)
 	if err == nil {
-		err = unix.Mknod(draft, unix.S_IFCHR, int(number))
+		err = unix.Mknod(temp, unix.S_IFCHR, int(number))
 	}
 	if err == nil {
-		err = errors.Join(os.Chown(draft, setting("DeviceFileUID", 0), setting("DeviceFileGID", 0)),
-			os.Chmod(draft, os.FileMode(setting("DeviceFileMode", 0o666)).Perm()))
+		err = errors.Join(os.Chown(temp, setting("DeviceFileUID", 0), setting("DeviceFileGID", 0)),
+			os.Chmod(temp, os.FileMode(setting("DeviceFileMode", 0o666)).Perm()))
 	}
 	if err == nil {
-		err = os.Rename(draft, path)
+		err = os.Rename(temp, path)
 	}
 	if err != nil {
-		_ = os.Remove(draft) // it may not have been made
+		_ = os.Remove(temp) // it may not have been made
 		return fmt.Errorf("making the node %q: %w; make it with nvidia-modprobe", path, err)
 	}
 	return nil

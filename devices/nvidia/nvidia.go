@@ -1,4 +1,4 @@
-// Package nvidia finds NVIDIA's GPUs, their MIG slices and their driver.
+// Package nvidia finds NVIDIA's GPUs, their MIG instances and their driver.
 package nvidia
 
 import (
@@ -14,35 +14,35 @@ import (
 
 const vendor = "nvidia"
 
-// Options say where to look, and whom to ask beside /proc and /sys.
+// Options say where to look, and what to query besides /proc and /sys.
 type Options struct {
 	// Root holds /sys, /proc and /dev, and DriverRoot the driver's files.
 	Root, DriverRoot string
-	// NVML has the library asked.
+	// NVML enables querying that library.
 	NVML bool
-	// SMI has nvidia-smi asked, and makes its failure the cards'.
+	// SMI enables querying nvidia-smi. If it fails, the GPUs are unusable.
 	SMI bool
-	// SMIFallback has nvidia-smi asked where NVML gives no answer.
+	// SMIFallback enables querying nvidia-smi when NVML gives no answer.
 	SMIFallback bool
 	// SMIPath is the program or its directory; it is looked for if empty.
 	SMIPath string
 }
 
-// Discover lists the cards, dead ones too. Run by root, it also makes the nodes
+// Discover lists the GPUs, dead ones too. Run by root, it also makes the nodes
 // that the driver leaves to its first user.
 func Discover(ctx context.Context, options Options) devices.Inventory {
 	root := sysfs.Root(options.Root)
 	inv := devices.Inventory{Watch: []devices.Watch{root.WatchContent(versionFile)}}
-	onBus := cardsOnBus(root)
+	onBus := gpusOnBus(root)
 	if len(onBus) == 0 && !options.SMI && !root.Exists(procDir) {
 		return inv
 	}
 	loadModules(ctx, root)
 	installed := findInstallation(sysfs.Root(options.DriverRoot), moduleVersion(root))
-	answers, failures := options.ask(ctx, root, installed)
+	answers, failures := options.query(ctx, root, installed)
 
-	kernel := readProc(root) // after the tools, which make it learn the cards' ids
-	cards := join(onBus, kernel, answers)
+	kernel := readProc(root) // after the tools, which make it learn the GPUs' ids
+	gpus := join(onBus, kernel, answers)
 	version, cuda := kernel.driverVersion, ""
 	for _, answer := range answers {
 		version, cuda = cmp.Or(version, answer.driverVersion), cmp.Or(cuda, answer.cudaVersion)
@@ -51,28 +51,28 @@ func Discover(ctx context.Context, options Options) devices.Inventory {
 		installed = findInstallation(installed.root, version)
 	}
 	inv.Drivers = []devices.Driver{installed.driver(root, cuda)}
-	if err := makeNodes(root, cards); err != nil {
+	if err := makeNodes(root, gpus); err != nil {
 		failures = append(failures, err)
 	}
 	for _, failure := range failures {
 		inv.Problems = append(inv.Problems, failure.Error())
 	}
-	inv.Devices = devicesOf(root, cards)
-	inv.Watch = slices.Concat(inv.Watch, watchKernel(root, cards), installed.watch(), options.watchSMI())
+	inv.Devices = devicesOf(root, gpus)
+	inv.Watch = slices.Concat(inv.Watch, watchKernel(root, gpus), installed.watch(), options.watchSMI())
 	return inv
 }
 
-// cardsOnBus leaves out cards that another driver has, as nvidia-smi does.
-func cardsOnBus(root sysfs.Root) []sysfs.Function {
+// gpusOnBus leaves out GPUs that another driver has, as nvidia-smi does.
+func gpusOnBus(root sysfs.Root) []sysfs.Function {
 	return slices.DeleteFunc(root.Functions(), func(function sysfs.Function) bool {
 		family, known := function.Family()
 		return !known || family.Vendor != vendor || !function.DrivenBy(family.Drivers...)
 	})
 }
 
-func watchKernel(root sysfs.Root, cards []card) []devices.Watch {
+func watchKernel(root sysfs.Root, gpus []gpuInfo) []devices.Watch {
 	watched := []devices.Watch{root.WatchContent("/proc/devices"), root.WatchContent(procDir + "/gpus"), root.Watch(uvmNode)}
-	for _, gpu := range cards {
+	for _, gpu := range gpus {
 		if gpu.minor == unknown {
 			continue
 		}
@@ -84,36 +84,37 @@ func watchKernel(root sysfs.Root, cards []card) []devices.Watch {
 	return watched
 }
 
-// devicesOf lists each card, and after it its slices.
-func devicesOf(root sysfs.Root, cards []card) []devices.Device {
+// devicesOf lists each GPU, and after it its MIG instances.
+func devicesOf(root sysfs.Root, gpus []gpuInfo) []devices.Device {
 	var found []devices.Device
-	for _, gpu := range cards {
+	for _, gpu := range gpus {
 		whole := devices.Device{
 			Kind: devices.GPU, Vendor: vendor, Model: gpu.model, ID: gpu.uuid, PCI: gpu.address,
 			MemoryBytes: gpu.memory, Links: gpu.nvlinks, Problem: gpu.problem,
 		}
 		if gpu.minor == unknown {
-			whole.Problem = cmp.Or(whole.Problem, "nothing gives its minor number, so its node is unknown; check that the nvidia module is loaded")
+			whole.Problem = cmp.Or(whole.Problem,
+				"its minor number is unknown, and so is its device node; check that the nvidia module is loaded")
 		} else {
 			whole.Minor, whole.Nodes = &gpu.minor, []devices.Node{root.Node(gpuNode(gpu.minor))}
 		}
-		cut := slicesOf(root, gpu, whole)
+		instances := instancesOf(root, gpu, whole)
 		if gpu.address != "" {
 			render, display := root.DRMNodes(sysfs.Bus + "/" + gpu.address)
 			for _, node := range append(render, display...) {
 				whole.Nodes = append(slices.Clip(whole.Nodes), root.OptionalNode(node.Path, "graphics", "display"))
 			}
 		}
-		found = append(append(found, whole), cut...)
+		found = append(append(found, whole), instances...)
 	}
 	return found
 }
 
-func slicesOf(root sysfs.Root, gpu card, whole devices.Device) []devices.Device {
+func instancesOf(root sysfs.Root, gpu gpuInfo, whole devices.Device) []devices.Device {
 	var found []devices.Device
-	for place, instance := range gpu.slices {
+	for index, instance := range gpu.instances {
 		device := whole
-		device.Slice, device.Links, device.MemoryBytes = &place, nil, instance.memory
+		device.Slice, device.Links, device.MemoryBytes = &index, nil, instance.memory
 		device.Model, device.ID = cmp.Or(instance.model, gpu.model), instance.uuid
 		if device.ID == "" && gpu.uuid != "" { // the older form, which CUDA still takes
 			device.ID = fmt.Sprintf("MIG-%s/%d/%d", gpu.uuid, instance.gpuInstance, instance.compute)
@@ -138,7 +139,7 @@ type capability struct {
 
 func (c capability) node() string { return fmt.Sprintf("/dev/nvidia-caps/nvidia-cap%d", c.minor) }
 
-func capabilitiesOf(root sysfs.Root, gpuMinor int, instance slice) ([]capability, error) {
+func capabilitiesOf(root sysfs.Root, gpuMinor int, instance migInstance) ([]capability, error) {
 	var found []capability
 	gi := fmt.Sprintf("gi%d", instance.gpuInstance)
 	for _, name := range []string{gi + "/access", fmt.Sprintf("%s/ci%d/access", gi, instance.compute)} {
@@ -148,7 +149,7 @@ func capabilitiesOf(root sysfs.Root, gpuMinor int, instance slice) ([]capability
 			minor = number(root.Table("/proc/driver/nvidia-caps/mig-minors", " ")[fmt.Sprintf("gpu%d/%s", gpuMinor, name)])
 		}
 		if minor == unknown {
-			return nil, errors.New("the driver lists no capability nodes for this slice; make it again with nvidia-smi mig")
+			return nil, errors.New("the driver lists no capability nodes for this MIG instance; make it again with nvidia-smi mig")
 		}
 		found = append(found, capability{minor, settings})
 	}

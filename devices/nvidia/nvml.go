@@ -31,7 +31,7 @@ func queryLibrary(path string) (found report, loaded bool, err error) {
 	return found, true, err
 }
 
-// queryNVML lists the cards that answer. One that gives no handle has no
+// queryNVML lists the GPUs that answer. One that gives no handle has no
 // address either: it shows by being on the bus and not in the report.
 func queryNVML(library nvml.Interface) (report, error) {
 	if status := library.Init(); status != nvml.SUCCESS {
@@ -41,7 +41,7 @@ func queryNVML(library nvml.Interface) (report, error) {
 
 	count, status := library.DeviceGetCount()
 	if status != nvml.SUCCESS {
-		return report{}, fmt.Errorf("NVML cannot count the cards: %w", status)
+		return report{}, fmt.Errorf("NVML cannot count the GPUs: %w", status)
 	}
 	has := func(symbols ...string) bool {
 		return !slices.ContainsFunc(symbols, func(symbol string) bool { return library.Extensions().LookupSymbol(symbol) != nil })
@@ -64,21 +64,21 @@ func queryNVML(library nvml.Interface) (report, error) {
 		if status != nvml.SUCCESS {
 			continue
 		}
-		gpu := nvmlCard(handle, pci)
+		gpu := nvmlGPU(handle, pci)
 		if gpu.problem == "" && has("nvmlDeviceGetMigMode", "nvmlDeviceGetMaxMigDeviceCount",
 			"nvmlDeviceGetMigDeviceHandleByIndex", "nvmlDeviceGetGpuInstanceId", "nvmlDeviceGetComputeInstanceId") {
-			gpu.slices = nvmlSlices(handle)
+			gpu.instances = nvmlInstances(handle)
 		}
 		if gpu.problem == "" && has("nvmlDeviceGetNvLinkState", "nvmlDeviceGetNvLinkRemotePciInfo_v2") {
 			gpu.nvlinks = nvmlLinks(handle)
 		}
-		found.cards = append(found.cards, gpu)
+		found.gpus = append(found.gpus, gpu)
 	}
 	return found, nil
 }
 
-func nvmlCard(handle nvml.Device, pci nvml.PciInfo) card {
-	gpu := card{address: nvmlAddress(pci), minor: unknown}
+func nvmlGPU(handle nvml.Device, pci nvml.PciInfo) gpuInfo {
+	gpu := gpuInfo{address: nvmlAddress(pci), minor: unknown}
 	answered := func(status nvml.Return) bool {
 		if status != nvml.SUCCESS && status != nvml.ERROR_NOT_SUPPORTED && status != nvml.ERROR_NO_PERMISSION {
 			gpu.problem = fmt.Sprintf("NVML reports %q for it; %s", status.Error(), resetAdvice)
@@ -115,18 +115,18 @@ func nvmlAddress(pci nvml.PciInfo) string {
 	return fmt.Sprintf("%04x:%02x:%02x.0", pci.Domain, pci.Bus, pci.Device)
 }
 
-func nvmlSlices(gpu nvml.Device) []slice {
+func nvmlInstances(gpu nvml.Device) []migInstance {
 	if mode, _, status := gpu.GetMigMode(); status != nvml.SUCCESS || mode != nvml.DEVICE_MIG_ENABLE {
 		return nil
 	}
 	count, _ := gpu.GetMaxMigDeviceCount()
-	var found []slice
+	var found []migInstance
 	for index := range count {
 		handle, status := gpu.GetMigDeviceHandleByIndex(index)
-		if status != nvml.SUCCESS { // an empty place
+		if status != nvml.SUCCESS { // an unused index
 			continue
 		}
-		instance := slice{gpuInstance: unknown, compute: unknown}
+		instance := migInstance{gpuInstance: unknown, compute: unknown}
 		if id, status := handle.GetGpuInstanceId(); status == nvml.SUCCESS {
 			instance.gpuInstance = id
 		}

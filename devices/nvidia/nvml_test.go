@@ -15,7 +15,7 @@ import (
 	"accelgate/internal/testrig/machine"
 )
 
-// newDGX adds what the mock lacks: addresses, and two NVLinks from each card to its neighbour.
+// newDGX adds what the mock lacks: addresses, and two NVLinks from each GPU to its neighbour.
 func newDGX() (*nvmlserver.Server, []*nvmlserver.Device) {
 	server := dgxa100.New()
 	var gpus []*nvmlserver.Device
@@ -44,7 +44,7 @@ func listWith(t *testing.T, library nvml.Interface) []devices.Device {
 		t.Fatalf("NVML gives CUDA %q, %v", found.cudaVersion, err)
 	}
 	root := sysfs.Root(m.Root)
-	return devicesOf(root, join(cardsOnBus(root), readProc(root), []answer{answered("NVML", found)}))
+	return devicesOf(root, join(gpusOnBus(root), readProc(root), []answer{answered("NVML", found)}))
 }
 
 func TestDGX(t *testing.T) {
@@ -61,7 +61,7 @@ func TestDGX(t *testing.T) {
 	}
 }
 
-func TestLostCardsKeepTheirPlaces(t *testing.T) {
+func TestLostDevicesKeepTheirIndices(t *testing.T) {
 	server, gpus := newDGX()
 	handle := server.DeviceGetHandleByIndexFunc
 	server.DeviceGetHandleByIndexFunc = func(index int) (nvml.Device, nvml.Return) {
@@ -79,7 +79,7 @@ func TestLostCardsKeepTheirPlaces(t *testing.T) {
 	}
 }
 
-func TestSlicesFromNVML(t *testing.T) {
+func TestMIGInstancesFromNVML(t *testing.T) {
 	server, gpus := newDGX()
 	gpus[1].MigMode = nvml.DEVICE_MIG_ENABLE
 	gpus[1].GetMaxMigDeviceCountFunc = func() (int, nvml.Return) { return 7, nvml.SUCCESS }

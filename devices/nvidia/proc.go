@@ -23,36 +23,36 @@ func moduleVersion(root sysfs.Root) string {
 }
 
 // readProc asks the kernel module. It knows neither memory sizes, NVLinks nor the
-// ids of MIG slices, and may lack the id of a card that nothing has opened yet.
+// ids of MIG instances, and may lack the id of a GPU that nothing has opened yet.
 func readProc(root sysfs.Root) report {
 	found := report{driverVersion: moduleVersion(root)}
 	for _, file := range root.Glob(procDir + "/gpus/*/information") {
 		fields := root.Table(file, ":")
-		gpu := card{
+		gpu := gpuInfo{
 			address: cmp.Or(sysfs.Address(path.Base(path.Dir(file))), sysfs.Address(fields["Bus Location"])),
 			uuid:    knownUUID(fields["GPU UUID"]),
 			model:   fields["Model"],
 			minor:   number(fields["Device Minor"]),
 		}
 		gpu.excluded = fields["GPU Excluded"] == "Yes" || fields["Blacklisted"] == "Yes"
-		gpu.slices = procSlices(root, gpu.minor)
-		found.cards = append(found.cards, gpu)
+		gpu.instances = procInstances(root, gpu.minor)
+		found.gpus = append(found.gpus, gpu)
 	}
 	return found
 }
 
 func migDir(minor int) string { return fmt.Sprintf("%s/gpu%d/mig", capabilitiesDir, minor) }
 
-func procSlices(root sysfs.Root, minor int) []slice {
-	var found []slice
+func procInstances(root sysfs.Root, minor int) []migInstance {
+	var found []migInstance
 	dir := migDir(minor)
 	for _, file := range root.Glob(dir + "/gi*/ci*/access") {
-		var instance slice
+		var instance migInstance
 		if _, err := fmt.Sscanf(file, dir+"/gi%d/ci%d/access", &instance.gpuInstance, &instance.compute); err == nil {
 			found = append(found, instance)
 		}
 	}
-	slices.SortFunc(found, func(a, b slice) int {
+	slices.SortFunc(found, func(a, b migInstance) int {
 		return cmp.Or(cmp.Compare(a.gpuInstance, b.gpuInstance), cmp.Compare(a.compute, b.compute))
 	})
 	return found

@@ -1,31 +1,31 @@
 package nvidia
 
-// A report is what one source knows of the cards: /proc, NVML or nvidia-smi.
+// A report is what one source knows of the GPUs: /proc, NVML or nvidia-smi.
 type report struct {
 	driverVersion, cudaVersion string
-	cards                      []card
-	// partial is set when a card's absence says nothing of its health.
+	gpus                       []gpuInfo
+	// partial is set when a GPU's absence says nothing of its health.
 	partial bool
 }
 
 // unknown stands for a number that a source does not give.
 const unknown = -1
 
-const resetAdvice = "look for Xid errors in dmesg, then reset the card or reboot"
+const resetAdvice = "look for Xid errors in dmesg, then reset the GPU or reboot"
 
-type card struct {
+type gpuInfo struct {
 	address     string
 	uuid, model string
 	minor       int
 	memory      uint64
-	slices      []slice
+	instances   []migInstance
 	nvlinks     map[string]int // active links, by the address at the other end
 	problem     string
 	excluded    bool // by NVreg_ExcludedGpus, which hides it from nvidia-smi
 }
 
-// A slice is a MIG compute instance.
-type slice struct {
+// A migInstance is a MIG compute instance.
+type migInstance struct {
 	gpuInstance, compute int
 	uuid, model          string
 	memory               uint64

@@ -21,16 +21,16 @@ type smiLog struct {
 }
 
 type smiGPU struct {
-	ID     string     `xml:"id,attr"`
-	BusID  string     `xml:"pci>pci_bus_id"`
-	Model  string     `xml:"product_name"`
-	UUID   string     `xml:"uuid"`
-	Minor  string     `xml:"minor_number"`
-	Memory string     `xml:"fb_memory_usage>total"`
-	Slices []smiSlice `xml:"mig_devices>mig_device"`
+	ID        string        `xml:"id,attr"`
+	BusID     string        `xml:"pci>pci_bus_id"`
+	Model     string        `xml:"product_name"`
+	UUID      string        `xml:"uuid"`
+	Minor     string        `xml:"minor_number"`
+	Memory    string        `xml:"fb_memory_usage>total"`
+	Instances []smiInstance `xml:"mig_devices>mig_device"`
 }
 
-type smiSlice struct {
+type smiInstance struct {
 	GPUInstance string `xml:"gpu_instance_id"`
 	Compute     string `xml:"compute_instance_id"`
 	Memory      string `xml:"fb_memory_usage>total"`
@@ -38,9 +38,9 @@ type smiSlice struct {
 
 var (
 	versionPattern = regexp.MustCompile(`\b\d+(?:\.\d+)+\b`)
-	// What stands in place of a value that a sick card cannot give.
+	// What stands in place of a value that a faulty GPU cannot give.
 	faultPattern = regexp.MustCompile(`(?i)GPU is lost|GPU requires reset|Unknown Error|ERR!`)
-	// What stands in place of the whole report when one card is lost.
+	// What stands in place of the whole report when one GPU is lost.
 	lostPattern = regexp.MustCompile(`(?i)Unable to determine the device handle for GPU ?(?:\d+: )?([[:xdigit:]:]+\.\d): *(.{0,80})`)
 )
 
@@ -52,7 +52,7 @@ func parseSMI(output string) (report, error) {
 	}
 	for _, lost := range lostPattern.FindAllStringSubmatch(output, -1) {
 		parsed.partial, err = true, nil
-		parsed.cards = append(parsed.cards, card{address: sysfs.Address(lost[1]), minor: unknown, problem: smiFault(lost[2])})
+		parsed.gpus = append(parsed.gpus, gpuInfo{address: sysfs.Address(lost[1]), minor: unknown, problem: smiFault(lost[2])})
 	}
 	return parsed, err
 }
@@ -75,13 +75,13 @@ func parseSMILog(output string) (report, error) {
 		cudaVersion:   versionPattern.FindString(log.CUDAVersion),
 	}
 	for _, gpu := range log.GPUs {
-		parsed.cards = append(parsed.cards, gpu.card())
+		parsed.gpus = append(parsed.gpus, gpu.info())
 	}
 	return parsed, nil
 }
 
-func (g smiGPU) card() card {
-	found := card{
+func (g smiGPU) info() gpuInfo {
+	found := gpuInfo{
 		address: cmp.Or(sysfs.Address(g.BusID), sysfs.Address(g.ID)),
 		uuid:    knownUUID(g.UUID),
 		model:   strings.TrimSpace(g.Model),
@@ -94,8 +94,8 @@ func (g smiGPU) card() card {
 	if fault := faultPattern.FindString(g.Model + g.UUID + g.Minor + g.Memory); fault != "" {
 		found.problem = smiFault(fault)
 	}
-	for _, instance := range g.Slices {
-		found.slices = append(found.slices, slice{
+	for _, instance := range g.Instances {
+		found.instances = append(found.instances, migInstance{
 			gpuInstance: number(instance.GPUInstance), compute: number(instance.Compute),
 			memory: mebibytes(instance.Memory),
 		})
@@ -103,7 +103,7 @@ func (g smiGPU) card() card {
 	return found
 }
 
-// knownUUID drops "N/A", and the question marks that the driver shows for a card that it cannot reach.
+// knownUUID drops "N/A", and the question marks that the driver shows for a GPU that it cannot reach.
 func knownUUID(text string) string {
 	text = strings.TrimSpace(text)
 	if !strings.HasPrefix(text, "GPU-") || strings.Contains(text, "?") {

@@ -14,10 +14,10 @@ import (
 
 func TestAnyTagMayBeMissingOrNA(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var want []card
+		var want []gpuInfo
 		output := "WARNING: infoROM is corrupted\n<?xml version=\"1.0\" ?>\n<nvidia_smi_log>"
-		for i := range rapid.IntRange(0, 9).Draw(t, "cards") {
-			gpu := card{address: fmt.Sprintf("0000:%02x:00.0", 0xa0+i), minor: unknown}
+		for i := range rapid.IntRange(0, 9).Draw(t, "GPUs") {
+			gpu := gpuInfo{address: fmt.Sprintf("0000:%02x:00.0", 0xa0+i), minor: unknown}
 			var tags []string
 			tag := func(form, value string, set func()) {
 				switch rapid.IntRange(0, 2).Draw(t, "given") {
@@ -38,13 +38,13 @@ func TestAnyTagMayBeMissingOrNA(t *testing.T) {
 			output += fmt.Sprintf(`<gpu id="0000%s">%s</gpu>`, strings.ToUpper(gpu.address), strings.Join(rapid.Permutation(tags).Draw(t, "order"), ""))
 			want = append(want, gpu)
 		}
-		if got, err := parseSMI(output + "</nvidia_smi_log>\nWARNING <"); err != nil || !reflect.DeepEqual(got.cards, want) {
-			t.Fatalf("%s\ngives %+v, %v; want %+v", output, got.cards, err, want)
+		if got, err := parseSMI(output + "</nvidia_smi_log>\nWARNING <"); err != nil || !reflect.DeepEqual(got.gpus, want) {
+			t.Fatalf("%s\ngives %+v, %v; want %+v", output, got.gpus, err, want)
 		}
 	})
 }
 
-func TestALostCardIsNamed(t *testing.T) {
+func TestALostDeviceIsNamed(t *testing.T) {
 	for _, output := range []string{
 		`<nvidia_smi_log><gpu id="00000000:3B:00.0"><uuid>GPU is lost</uuid></gpu></nvidia_smi_log>`,
 		"Unable to determine the device handle for GPU 0000:3B:00.0: GPU is lost.  Reboot the system",
@@ -52,7 +52,7 @@ func TestALostCardIsNamed(t *testing.T) {
 		"<nvidia_smi_log>\nUnable to determine the device handle for gpu1: 0000:3B:00.0: GPU is lost",
 	} {
 		got, err := parseSMI(output)
-		if err != nil || len(got.cards) != 1 || got.cards[0].address != "0000:3b:00.0" || !strings.Contains(got.cards[0].problem, "GPU is lost") {
+		if err != nil || len(got.gpus) != 1 || got.gpus[0].address != "0000:3b:00.0" || !strings.Contains(got.gpus[0].problem, "GPU is lost") {
 			t.Errorf("%q gives %+v, %v", output, got, err)
 		}
 	}

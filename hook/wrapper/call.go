@@ -39,7 +39,8 @@ func parseCall(args []string) call {
 			break
 		}
 		if !strings.HasPrefix(arg, "-") {
-			if words = append(words, arg); !creates(words[0]) && words[0] != "kill" && words[0] != "delete" && words[0] != "start" {
+			words = append(words, arg)
+			if !creates(words[0]) && !slices.Contains([]string{"start", "kill", "delete"}, words[0]) {
 				break // what follows exec is the user's own
 			}
 			continue
@@ -49,7 +50,7 @@ func parseCall(args []string) call {
 			at++
 			value = args[at]
 		}
-		c.note(flag, value)
+		c.setFlag(flag, value)
 	}
 	if len(words) > 0 {
 		c.verb, c.operands = words[0], words[1:]
@@ -57,7 +58,7 @@ func parseCall(args []string) call {
 	return c
 }
 
-func (c *call) note(flag, value string) {
+func (c *call) setFlag(flag, value string) {
 	switch flag {
 	case "bundle", "b":
 		c.bundle = value

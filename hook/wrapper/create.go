@@ -11,7 +11,7 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
-	"accelgate/hook/internal/admit"
+	"accelgate/hook/internal/workload"
 	"accelgate/internal/apply/ocispec"
 	"accelgate/internal/grant/lease"
 	"accelgate/internal/sys/cgroup"
@@ -19,7 +19,8 @@ import (
 	"accelgate/internal/sys/tool"
 )
 
-// create edits the bundle. configErr says that cfg was salvaged, which serves only a container that asks for nothing.
+// create edits the bundle. With a configErr, cfg is the fallback config, and only a container that
+// requests nothing may start.
 func create(c call, cfg *config.Config, configErr error) error {
 	dir, err := filepath.Abs(c.bundle)
 	if err != nil {
@@ -32,21 +33,21 @@ func create(c call, cfg *config.Config, configErr error) error {
 	if configErr != nil && bundle.MayRequest() {
 		return configErr
 	}
-	container := admit.Container{ID: c.id(), Bundle: dir, Spec: bundle.Spec}
-	ask, err := container.Ask(cfg)
+	container := workload.Container{ID: c.id(), Bundle: dir, Spec: bundle.Spec}
+	wanted, err := container.Request(cfg)
 	if err != nil {
 		return err
 	}
-	// The lease lives by our pid, which the runtime inherits, and then by the container's cgroup.
+	// The lease is tied to our pid, which the runtime inherits by exec, and then to the container's cgroup.
 	holder := container.Holder()
 	holder.Alias, holder.Pid, holder.Cgroup = c.alias(), os.Getpid(), c.futureCgroup(bundle.Spec)
-	if len(ask.Request) == 0 {
+	if len(wanted.Request) == 0 {
 		_ = lease.Sweep(cfg, holder.Key, holder.Cgroup) // at worst a dead lease is revived, and a device idles
 	}
-	if ask.Nothing() {
+	if wanted.Nothing() {
 		return bundle.Restore()
 	}
-	plan, err := container.Plan(cfg, ask, holder, false)
+	plan, err := container.Admit(cfg, wanted, holder, false)
 	if err != nil {
 		return err
 	}
@@ -74,18 +75,20 @@ func (c call) editsFor(cfg *config.Config, spec *ocispec.Spec, plan devices.Plan
 	rootless, userNamespace := !proc.HostRoot(), spec.Has(specs.UserNamespace)
 	// In a user namespace a runtime binds the host's node of the same path, which
 	// may be another device, or closed to the container's users.
-	var withheld []devices.Node
+	var deferred []devices.Node
 	if rootless || userNamespace {
-		withheld = takeNodes(&edits, plan)
+		deferred = takeNodes(&edits, plan)
 	}
 	switch {
 	case rootless:
 		edits.Rules = nil
-		for _, node := range withheld {
-			edits.Mounts = append(edits.Mounts, ocispec.Mount{Destination: node.Path, Type: "bind", Source: node.Source(), Options: []string{"bind", "nosuid"}})
+		for _, node := range deferred {
+			edits.Mounts = append(edits.Mounts, ocispec.Mount{
+				Destination: node.Path, Type: "bind", Source: node.Source(), Options: []string{"bind", "nosuid"},
+			})
 		}
 	case userNamespace || holder.Cgroup == "":
-		hook, err := adoptHook(cfg, admit.Unfinished{Unmade: withheld, Unlisted: c.unlisted(plan)})
+		hook, err := finishCreateHook(cfg, workload.Remaining{Nodes: deferred, DeviceAllow: c.withoutCharLink(plan)})
 		if err != nil {
 			return edits, err
 		}
@@ -107,19 +110,21 @@ func takeNodes(edits *ocispec.Edits, plan devices.Plan) (taken []devices.Node) {
 	return taken
 }
 
-// unlisted lists the nodes with no link in /dev/char, such as NVIDIA's. runc before 1.1.7 tells systemd of no such node.
-func (c call) unlisted(plan devices.Plan) []devices.Node {
+// withoutCharLink lists the nodes that have no link in /dev/char, such as NVIDIA's. runc before 1.1.7 does
+// not pass such nodes to systemd.
+func (c call) withoutCharLink(plan devices.Plan) []devices.Node {
 	return slices.DeleteFunc(slices.Clone(plan.Nodes), func(node devices.Node) bool {
 		return !c.managedCgroup || syscall.Access(node.NumberedPath(), syscall.F_OK) == nil
 	})
 }
 
-func adoptHook(cfg *config.Config, rest admit.Unfinished) (specs.Hook, error) {
+func finishCreateHook(cfg *config.Config, rest workload.Remaining) (specs.Hook, error) {
 	path, err := tool.Sibling("accelgate-hook")
 	if err != nil {
 		return specs.Hook{}, err
 	}
 	text, err := json.Marshal(rest)
+	args := []string{"accelgate-hook", "--config", cfg.Path(), "adopt", string(text)}
 	// With no environment stated, some runtimes hand a hook the container's.
-	return specs.Hook{Path: path, Args: []string{"accelgate-hook", "--config", cfg.Path(), "adopt", string(text)}, Env: tool.Env()}, err
+	return specs.Hook{Path: path, Args: args, Env: tool.Env()}, err
 }

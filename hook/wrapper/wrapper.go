@@ -34,20 +34,25 @@ func Main(args []string) int {
 
 func run(c call, args []string) error {
 	path := os.Getenv("ACCELGATE_CONFIG")
-	cfg, configErr := config.LoadForStart(path)
-	if configErr != nil {
-		var usable bool
-		if cfg, usable = salvage(path); !usable {
-			return configErr
+	cfg, configErr := config.Load(path)
+	runtime, err := "", configErr
+	if configErr == nil {
+		runtime, err = findRuntime(cfg)
+	}
+	// If the config loads but its runtime is missing, only existing containers get the last good one.
+	if err == nil {
+		remember(path, runtime, cfg.StateDir)
+	} else if last := fallback(path); last != nil && (configErr != nil || !creates(c.verb)) {
+		if found, lastErr := findRuntime(last); lastErr == nil {
+			cfg, runtime, err = last, found, nil
 		}
 	}
-	runtime, err := findRuntime(cfg)
-	if c.verb == "" && introduce(args) && err != nil {
+	if c.verb == "" && printOwnHelp(args) && err != nil {
 		return nil //nolint:nilerr // help and the version need no runtime
 	} else if err != nil {
 		return err
 	}
-	// The ledger is told of start, kill and delete only as a courtesy: no failure of it may hold those up.
+	// Updating the ledger on start, kill and delete is best effort: a failure must not block them.
 	switch {
 	case len(c.operands) == 0: // the runtime will say what is wrong
 	case creates(c.verb):
@@ -62,9 +67,9 @@ func run(c call, args []string) error {
 	return fmt.Errorf("%s: %w", runtime, syscall.Exec(runtime, append([]string{runtime}, args...), os.Environ()))
 }
 
-// introduce puts our own lines with the runtime's help and version. Engines
-// read the first line of the version, and find the runtime's commit below it.
-func introduce(args []string) (did bool) {
+// printOwnHelp prints our lines before the runtime's help or version. Engines read the first line of the
+// version, and find the runtime's commit below it.
+func printOwnHelp(args []string) (did bool) {
 	switch {
 	case slices.Contains(args, "--version") || slices.Contains(args, "-v"):
 		fmt.Println("accelgate-runtime version", version.Version)

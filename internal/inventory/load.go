@@ -18,7 +18,7 @@ import (
 	"accelgate/internal/sys/tool"
 )
 
-// However many starts are refused, discovery runs no more often than this.
+// However many container starts are refused, discovery runs no more often than this.
 const reloadInterval = 2 * time.Second
 
 // Cached returns the cache, unless it is absent, damaged or stale.
@@ -26,7 +26,7 @@ func Cached(cfg *config.Config) (inv devices.Inventory, fresh bool) {
 	return cachedSince(cfg, time.Time{})
 }
 
-// Load returns the inventory, not yet examined, and has a stale cache rebuilt.
+// Load returns the inventory, without a stat of its device nodes. It rebuilds a stale cache.
 func Load(cfg *config.Config) (devices.Inventory, error) {
 	return loadSince(cfg, time.Unix(0, 0))
 }
@@ -54,9 +54,10 @@ func loadSince(cfg *config.Config, since time.Time) (inv devices.Inventory, err 
 	if err != nil {
 		return inv, err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 2*deadline(cfg))
+	ctx, cancel := context.WithTimeout(context.Background(), 2*refreshTimeout(cfg))
 	defer cancel()
-	command := exec.Command(program, "refresh", "--config", cfg.Path(), "--unless-built-since", strconv.FormatInt(since.UnixNano(), 10)) //nolint:noctx // Run applies the context
+	command := exec.Command(program, "refresh", "--config", cfg.Path(),
+		"--unless-built-since", strconv.FormatInt(since.UnixNano(), 10))
 	command.Env = tool.Env()
 	if !proc.HostRoot() {
 		command.Env = append(command.Env, callerEnv()...)

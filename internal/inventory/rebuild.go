@@ -13,8 +13,8 @@ import (
 	"accelgate/internal/sys/safefs"
 )
 
-// deadline leaves time to copy a driver's files from another filesystem.
-func deadline(cfg *config.Config) time.Duration {
+// refreshTimeout leaves time to copy a driver's files from another filesystem.
+func refreshTimeout(cfg *config.Config) time.Duration {
 	return 2*cfg.Discovery.Timeout.Duration + 30*time.Second
 }
 
@@ -27,7 +27,7 @@ func Rebuild(ctx context.Context, cfg *config.Config, since time.Time,
 		return devices.Inventory{}, err
 	}
 	cfg = forCaller(cfg)
-	ctx, cancel := context.WithTimeout(ctx, 2*deadline(cfg)) // for the lock, then for discovery
+	ctx, cancel := context.WithTimeout(ctx, 2*refreshTimeout(cfg)) // for the lock, then for discovery
 	defer cancel()
 	if !proc.HostRoot() && !writable(cfg.StateDir) { // a user with no home
 		return discover(ctx, cfg), nil
@@ -55,5 +55,5 @@ func lockCache(cfg *config.Config) (*os.File, error) {
 	if err := safefs.MkdirAll(cfg.StateDir); err != nil {
 		return nil, fmt.Errorf("%w; name a writable directory", err)
 	}
-	return safefs.LockPath(filepath.Join(cfg.StateDir, "inventory.lock"), deadline(cfg))
+	return safefs.LockPath(filepath.Join(cfg.StateDir, "inventory.lock"), refreshTimeout(cfg))
 }

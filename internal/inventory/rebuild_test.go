@@ -66,16 +66,16 @@ func TestWhatMakesTheCacheStale(t *testing.T) {
 	}
 }
 
-func TestOnlyATroubledInventoryExpires(t *testing.T) {
+func TestOnlyAnInventoryWithErrorsExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		sound, troubled := configIn(t, t.TempDir(), ""), configIn(t, t.TempDir(), "")
-		store(t, sound, devices.Inventory{})
-		store(t, troubled, devices.Inventory{Problems: []string{"the script failed"}})
-		time.Sleep(troubledLifetime + time.Second)
-		if _, fresh := Cached(sound); !fresh {
-			t.Error("a sound inventory expired")
+		healthy, failed := configIn(t, t.TempDir(), ""), configIn(t, t.TempDir(), "")
+		store(t, healthy, devices.Inventory{})
+		store(t, failed, devices.Inventory{Problems: []string{"the script failed"}})
+		time.Sleep(lifetimeWithErrors + time.Second)
+		if _, fresh := Cached(healthy); !fresh {
+			t.Error("a healthy inventory expired")
 		}
-		if _, fresh := Cached(troubled); fresh {
+		if _, fresh := Cached(failed); fresh {
 			t.Error("a failure is kept for good")
 		}
 	})

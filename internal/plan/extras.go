@@ -10,7 +10,7 @@ import (
 	"accelgate/devices"
 )
 
-// addExtras passes over a pattern that matches nothing, so that one config
+// addExtras skips a pattern that matches nothing, so that one config
 // serves hosts with and without an adapter. A plain path must exist.
 func addExtras(plan *devices.Plan, cfg *config.Config, inv devices.Inventory) error {
 	for _, entry := range cfg.Policy.ExtraNodes {
@@ -22,7 +22,7 @@ func addExtras(plan *devices.Plan, cfg *config.Config, inv devices.Inventory) er
 		mount := cfg.Mount(entry)
 		if !isPattern(mount.Source) {
 			if _, err := os.Stat(mount.Source); err != nil {
-				return fmt.Errorf("policy.extra_mounts: %w; make it, or take it off the list", err)
+				return fmt.Errorf("policy.extra_mounts: %w; create it, or remove it from the list", err)
 			}
 			plan.AddMount(mount)
 			continue
@@ -49,7 +49,7 @@ func addExtraNodes(plan *devices.Plan, entry devices.Node, inv devices.Inventory
 	if !isPattern(entry.Path) {
 		node, err := entry.Examine()
 		if owner, owned := owners[node.Rule()]; err == nil && owned {
-			return fmt.Errorf("%q belongs to %s; take it off the list, and request that device", node.Source(), owner)
+			return fmt.Errorf("%q belongs to %s; remove it from the list, and request that device", node.Source(), owner)
 		}
 		return plan.AddNodes([]devices.Node{entry}, nil)
 	}

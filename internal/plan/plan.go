@@ -1,4 +1,5 @@
-// Package plan turns granted devices into a plan: all that goes with them.
+// Package plan turns granted devices into a plan: their device nodes, cgroup rules,
+// driver files and environment variables.
 package plan
 
 import (

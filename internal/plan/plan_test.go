@@ -9,8 +9,8 @@ import (
 	"accelgate/devices"
 )
 
-// Nodes that every Linux has stand for two cards, a management node and a control node.
-func twoCards() devices.Inventory {
+// Nodes that every Linux has stand for two FPGAs, a management node and a control node.
+func twoFPGAs() devices.Inventory {
 	return devices.Inventory{
 		Devices: []devices.Device{
 			{Kind: devices.FPGA, Index: 0, Nodes: []devices.Node{{Path: "/dev/null"}, {Path: "/dev/full", Capabilities: []string{"reprogram"}}}},
@@ -18,7 +18,7 @@ func twoCards() devices.Inventory {
 		},
 		Drivers: []devices.Driver{
 			{Kind: devices.FPGA, Nodes: []devices.Node{{Path: "/dev/zero"}}},
-			{Kind: devices.GPU, Problem: "another kind's trouble"},
+			{Kind: devices.GPU, Problem: "another kind's problem"},
 		},
 	}
 }
@@ -32,13 +32,13 @@ func TestWhatGoesWithADevice(t *testing.T) {
 		`extra_nodes = ["/dev/*random"]`:       "[c 1:3 rw c 1:5 rw c 1:8 rw]",
 		`extra_nodes = ["/dev/urandom"]`:       "belongs to fpga=1",
 		`extra_nodes = ["/dev/no-adapter"]`:    "is missing",
-		`extra_mounts = ["/no/such/topology"]`: "take it off the list",
+		`extra_mounts = ["/no/such/topology"]`: "remove it from the list",
 	} {
 		cfg, err := config.Parse("config.toml", "[policy]\n"+policy)
 		if err != nil {
 			t.Fatal(err)
 		}
-		inv := twoCards()
+		inv := twoFPGAs()
 		plan, err := Build(cfg, inv, inv.Devices[:1], Options{})
 		got := fmt.Sprint(plan.Rules)
 		if err != nil {

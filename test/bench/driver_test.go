@@ -83,7 +83,7 @@ func peerDriverEdits(t *testing.T, driver devices.Driver) (edits cdispec.Contain
 	return edits
 }
 
-// driverHost has eight GPUs, and adds to the stand-in driver until it has driverFiles files.
+// driverHost has eight GPUs, and adds to the fake driver until it has driverFiles files.
 func driverHost(t *testing.T) *testrig.Host {
 	const version = "550.54.15"
 	host, m := ownHost(t, 0), machine.At(t, testrig.Dir(t))

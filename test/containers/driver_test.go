@@ -141,7 +141,7 @@ func TestDriverFilesAreReadOnly(t *testing.T) {
 	})
 }
 
-func TestNoVariableHidesTheGrant(t *testing.T) {
+func TestNoEnvironmentVariableHidesTheGrant(t *testing.T) {
 	eachWayOnNVIDIA(t, 3, func(t *testing.T, _ *nvidiaHost, way testrig.Way) {
 		output := way.Run(t, way.Bundle(t, testrig.Busybox(t), "gpu=2", "env")).Must(t)
 		if strings.Contains(output, "CUDA_VISIBLE_DEVICES") || strings.Contains(output, "ACCELGATE_GRANTED=gpu=2\n") == way.Hooked {
@@ -171,7 +171,7 @@ func TestDriverUpgrade(t *testing.T) {
 
 func TestRequireCUDA(t *testing.T) {
 	eachWayOnNVIDIA(t, 1, func(t *testing.T, host *nvidiaHost, way testrig.Way) {
-		// As CUDA's images have it: alternatives apart by spaces, each of conditions apart by commas.
+		// As CUDA's images have it: alternatives separated by spaces, each of conditions separated by commas.
 		const unmet = "NVIDIA_REQUIRE_CUDA=cuda>=12.6 brand=tesla,driver>=470,driver<471"
 		rootfs := debianImage(t)
 		bundle := func(env ...string) *testrig.Bundle {

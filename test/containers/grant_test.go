@@ -13,7 +13,7 @@ import (
 	"accelgate/internal/testrig"
 )
 
-// eachRuntime runs body by both ways in, on each runtime that runs under the current cgroup mode.
+// eachRuntime runs body by both integrations, on each runtime that runs under the current cgroup mode.
 func eachRuntime(t *testing.T, host *testrig.Host, body func(t *testing.T, way testrig.Way)) {
 	runtimes := []string{"runc", "runc-current"}
 	// crun refuses a hybrid host, and on v2 must raise the locked-memory limit; test/vm has that case.
@@ -127,7 +127,7 @@ func TestConfinedContainers(t *testing.T) {
 		eachRuntime(t, host, func(t *testing.T, way testrig.Way) {
 			for name, steps := range confinements {
 				t.Run(name, func(t *testing.T) {
-					// These cannot make a node, so the other one is put in sight.
+					// These cannot make a node, so the other one is put in the container.
 					bundle := way.Bundle(t, rootfs, "gpu=0", "probe", granted.Inside(), other.Inside(), "/host/gpu1")
 					bundle.Bind(host.NodeDir, "/host")
 					for _, step := range steps {
@@ -179,7 +179,7 @@ func TestHookLeavesAnotherContainersCgroupAlone(t *testing.T) {
 	})
 }
 
-func TestTwoWaysInGrantOnce(t *testing.T) {
+func TestTwoIntegrationsGrantOnce(t *testing.T) {
 	testrig.EachMode(t, func(t *testing.T) {
 		host := testrig.NewHost(t, 2, 0)
 		way := host.ByWrapper(t)
@@ -196,11 +196,11 @@ func TestTheHookAddsToACDIName(t *testing.T) {
 		bundle := way.Bundle(t, testrig.Busybox(t), "fpga:1", host.Probe()...)
 		addToSpec(bundle, host.Devices[1])
 		hook := bundle.Spec.Hooks.Poststop[0]
-		stage := func(words ...string) specs.Hook {
+		command := func(words ...string) specs.Hook {
 			return specs.Hook{Path: hook.Path, Args: slices.Concat(hook.Args[:len(hook.Args)-1], words)}
 		}
-		// The hook is wired twice, and must not pick a second FPGA.
-		bundle.Spec.Hooks = &specs.Hooks{CreateRuntime: []specs.Hook{stage("cdi", "gpu=1"), stage("prestart"), stage("prestart")}}
+		// The hook is configured twice, and must not pick a second FPGA.
+		bundle.Spec.Hooks = &specs.Hooks{CreateRuntime: []specs.Hook{command("cdi", "gpu=1"), command("prestart"), command("prestart")}}
 		host.CheckProbe(t, way.Run(t, bundle).Must(t), "gpu1", "fpga0")
 	})
 }

@@ -77,7 +77,7 @@ func (h *nvidiaHost) checkWorkload(t *testing.T, output string, minors ...int) {
 	testrig.CheckVerdicts(t, output, map[string]string{"libcuda.so.1": driverVersion})
 }
 
-// eachWayOnNVIDIA gives each way in a host of its own, as after a boot.
+// eachWayOnNVIDIA gives each integration a host of its own, as after a boot.
 func eachWayOnNVIDIA(t *testing.T, gpus int, body func(t *testing.T, host *nvidiaHost, way testrig.Way)) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		t.Run("hook", func(t *testing.T) {
@@ -137,7 +137,7 @@ func TestDeadGPUKeepsItsIndex(t *testing.T) {
 	})
 }
 
-func TestMIGSliceGetsOnlyItsCapabilities(t *testing.T) {
+func TestMIGInstanceGetsOnlyItsCapabilities(t *testing.T) {
 	eachWayOnNVIDIA(t, 2, func(t *testing.T, host *nvidiaHost, way testrig.Way) {
 		host.machine.SetMIG("0000:11:00.0", 1, 2)
 		own, other := machine.CapabilityMinor(1, 2), machine.CapabilityMinor(1, 1)
@@ -145,7 +145,7 @@ func TestMIGSliceGetsOnlyItsCapabilities(t *testing.T) {
 		for _, minor := range []int{own, own + 1} {
 			want[fmt.Sprint("/dev/nvidia-caps/nvidia-cap", minor)] = "open"
 		}
-		for _, minor := range []int{other, other + 1, 1, 2} { // 1 and 2 configure and monitor every slice
+		for _, minor := range []int{other, other + 1, 1, 2} { // 1 and 2 configure and monitor every MIG instance
 			want[host.number("nvidia-caps", minor)] = "refused"
 		}
 		command := host.probe()

@@ -20,7 +20,7 @@ func callHook(t *testing.T, state string) testrig.Result {
 	return testrig.Finish(t, command)
 }
 
-// checkRefused holds a start to this: it fails with the phrases, nothing runs, and nothing is left.
+// checkRefused checks a start: it fails with the phrases, nothing runs, and nothing is left.
 func checkRefused(t *testing.T, host *testrig.Host, way testrig.Way, bundle *testrig.Bundle, phrases ...string) {
 	t.Helper()
 	bundle.Spec.Process.Args = []string{"echo", "started"}

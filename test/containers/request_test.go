@@ -13,7 +13,7 @@ func TestWhereARequestIsRead(t *testing.T) {
 	const deviceMounts = "/var/run/nvidia-container-devices/"
 	cases := []struct {
 		name, policy string
-		env          string // variables, apart by spaces
+		env          string // variables, separated by spaces
 		annotation   string
 		mount        string
 		privileged   bool

@@ -46,7 +46,7 @@ func newPACHost(t *testing.T) (h *host, output string) {
 
 const pac0, pac1 = "fpga0 0000:3b:00.0 ", "fpga1 0000:af:00.0 "
 
-func TestAnUninitializedBoardKeepsItsPlace(t *testing.T) {
+func TestAnUninitializedBoardKeepsItsIndex(t *testing.T) {
 	h, output := newPACHost(t)
 	h.AddIntelFPGA("0000:d8:00.0", machine.DFL)
 	name := fmt.Sprintf("ofs_%x", h.Major("dfl-port")<<20)
@@ -57,7 +57,7 @@ func TestAnUninitializedBoardKeepsItsPlace(t *testing.T) {
 	equal(t, "names", listed[0].Name+","+listed[1].Name+","+listed[2].Name, "acl1,acl0,")
 }
 
-func TestAFailingAOCLCostsOnlyItsCards(t *testing.T) {
+func TestAFailingAOCLCostsOnlyItsDevices(t *testing.T) {
 	for script, problem := range map[string]string{"sleep 600": "timed out", "echo DIAGNOSTIC_PASSED": "no board", "echo oops >&2; exit 3": "oops"} {
 		h, _ := newPACHost(t)
 		h.AddXilinx(machine.Xilinx{Address: "0000:d8:00.1"})
@@ -80,7 +80,7 @@ func TestAutoFindsAOCLAndDoesWithoutIt(t *testing.T) {
 	equal(t, "the name", h.expect(pac0+"dfl-port.0,dfl-fme.0", pac1+"dfl-port.1,dfl-fme.1")[0].Name, "")
 }
 
-func TestAVirtualFunctionsPortIsManagedByItsCard(t *testing.T) {
+func TestAVirtualFunctionsPortIsManagedByItsDevice(t *testing.T) {
 	h, _ := newPACHost(t)
 	const card, function = "/sys/bus/pci/devices/0000:3b:00.0", "/sys/bus/pci/devices/0000:af:00.0"
 	h.Remove(card+"/fpga_region/*/dfl-port.0", function+"/fpga_region/*/dfl-fme.1")

@@ -1,4 +1,4 @@
-// Package discovery_test runs the built programs on stand-in machines.
+// Package discovery_test runs the built programs on fake machines.
 package discovery_test
 
 import (
@@ -29,7 +29,7 @@ func newHost(t *testing.T, discovery ...string) *host {
 	return h
 }
 
-// newGPUHost has NVIDIA's driver, and cards at 0000:10:00.0 and up.
+// newGPUHost has NVIDIA's driver, and devices at 0000:10:00.0 and up.
 func newGPUHost(t *testing.T, cards int, discovery ...string) *host {
 	h := newHost(t, discovery...)
 	h.InstallNVIDIA("550.54.15", "12.4")
@@ -96,7 +96,7 @@ func (h *host) list() []device {
 // refresh is for changes that the cache cannot notice.
 func (h *host) refresh() { h.accelgate("refresh").Must(h.t) }
 
-// checkOpens runs a container by each way in, and has it try the nodes both by
+// checkOpens runs a container by each integration, and has it try the nodes both by
 // path and by a node of its own making. The kernel must refuse all but those granted.
 func (h *host) checkOpens(t *testing.T, request string, granted, withheld []string) {
 	t.Helper()
@@ -134,7 +134,7 @@ func names(nodes []node) string {
 	return strings.Join(bases, ",")
 }
 
-// expect holds the list to one line a device: kind and index, address, then the
+// expect checks the list against one line a device: kind and index, address, then the
 // names of its nodes or, after "!", a phrase from its problem.
 func (h *host) expect(want ...string) []device {
 	h.t.Helper()
@@ -159,7 +159,7 @@ func (h *host) expect(want ...string) []device {
 	return listed
 }
 
-// expectNodes holds the plan of a request to exactly these nodes, in any order.
+// expectNodes checks that the plan of a request has exactly these nodes, in any order.
 func (h *host) expectNodes(request string, want ...string) {
 	h.t.Helper()
 	got := strings.Split(names(h.plan(request).Nodes), ",")

@@ -28,7 +28,7 @@ func TestAnIndexIsNotAMinor(t *testing.T) {
 	})
 }
 
-func TestPlaceInTheMachine(t *testing.T) {
+func TestNUMANodeAndBridges(t *testing.T) {
 	h := newGPUHost(t, 0)
 	h.AddNVIDIA(machine.NVIDIA{Address: "0000:10:00.0", NUMA: 1, Bridges: []string{"0000:00:03.0", "0000:0e:00.0"}})
 	h.AddNVIDIA(machine.NVIDIA{Address: "0000:11:00.0", Minor: 1, NUMA: -1, DRM: true})
@@ -38,7 +38,7 @@ func TestPlaceInTheMachine(t *testing.T) {
 	h.expectNodes("gpu=1", "nvidia1", "nvidiactl", "nvidia-uvm", "nvidia-uvm-tools")
 }
 
-func TestADeadCardKeepsItsIndex(t *testing.T) {
+func TestADeadDeviceKeepsItsIndex(t *testing.T) {
 	const address = "0000:11:00.0"
 	for name, test := range map[string]struct {
 		kill    func(h *host)
@@ -69,7 +69,7 @@ func TestADeadCardKeepsItsIndex(t *testing.T) {
 	}
 }
 
-func TestACardRemovedBetweenBootsIsForgotten(t *testing.T) {
+func TestADeviceRemovedBetweenBootsIsForgotten(t *testing.T) {
 	h := newGPUHost(t, 2, `providers = ["nvidia"]`)
 	h.expect(gpu0+"nvidia0", gpu1+"nvidia1")
 	h.Unbind("0000:10:00.0")
@@ -78,7 +78,7 @@ func TestACardRemovedBetweenBootsIsForgotten(t *testing.T) {
 	h.expect("gpu0 0000:11:00.0 nvidia1")
 }
 
-func TestCardsThatNvidiaSMIDoesNotCount(t *testing.T) {
+func TestDevicesThatNvidiaSMIDoesNotCount(t *testing.T) {
 	h := newGPUHost(t, 2)
 	h.AddPCI(machine.PCI{Address: "0000:05:00.0", Vendor: 0x10de, Device: 0x20b0, Class: 0x030200, Driver: "vfio-pci"})
 	h.AddPCI(machine.PCI{Address: "0000:06:00.0", Vendor: 0x10de, Device: 0x1af1, Class: 0x068000}) // an NVSwitch
@@ -88,7 +88,7 @@ func TestCardsThatNvidiaSMIDoesNotCount(t *testing.T) {
 	h.expect("gpu0 0000:11:00.0 nvidia1")
 }
 
-func TestAFailingSMICostsOnlyItsCards(t *testing.T) {
+func TestAFailingSMICostsOnlyItsDevices(t *testing.T) {
 	for name, test := range map[string]struct{ script, problem string }{
 		"hangs":     {"sleep 600", "timed out"},
 		"babbles":   {`printf 'all \033[2Jwell'`, `all \x1b[2Jwell`},
@@ -154,7 +154,7 @@ func TestNVMLThroughItsRealBindings(t *testing.T) {
 	})
 }
 
-func TestMIGSlices(t *testing.T) {
+func TestMIGInstances(t *testing.T) {
 	for _, provider := range []string{"nvidia", "nvidia-smi"} {
 		t.Run(provider, func(t *testing.T) {
 			testrig.Isolated(t, testrig.V2, func(t *testing.T) {
@@ -201,8 +201,8 @@ func TestAChangedMajorReachesTheNextPlan(t *testing.T) {
 	}
 }
 
-// staged lists the names of the files that a plan mounts, also within directories.
-func (h *host) staged(request string) string {
+// mountedFiles lists the names of the files that a plan mounts, also within directories.
+func (h *host) mountedFiles(request string) string {
 	var found []string
 	for _, mount := range h.plan(request).Mounts {
 		testrig.Check(h.t, filepath.WalkDir(mount.Source, func(path string, _ os.DirEntry, err error) error {
@@ -217,7 +217,7 @@ func TestLibrariesFollowTheLoadedModule(t *testing.T) {
 	h := newGPUHost(t, 1)
 	expect := func(version, other string) {
 		t.Helper()
-		if got := h.staged("gpu=0"); !strings.Contains(got, " libcuda.so."+version+" ") || strings.Contains(got, other) {
+		if got := h.mountedFiles("gpu=0"); !strings.Contains(got, " libcuda.so."+version+" ") || strings.Contains(got, other) {
 			t.Errorf("with module %s, the plan brings%s", version, got)
 		}
 	}

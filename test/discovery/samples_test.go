@@ -58,7 +58,7 @@ func agree(t *testing.T, listed []device, want []stated) []device {
 	return whole
 }
 
-func TestSamplesOnAHostWithoutTheCards(t *testing.T) {
+func TestSamplesOnAHostWithoutTheDevices(t *testing.T) {
 	for _, tool := range []string{"nvidia-smi", "aocl"} {
 		eachSample(t, tool, func(t *testing.T, output string, want []stated) {
 			h := newHost(t)

@@ -77,7 +77,7 @@ func TestTheEngineShowsWhyDiscoveryFailed(t *testing.T) {
 	})
 }
 
-func TestADeviceTableRenumbersACardThatIsFoundAnyway(t *testing.T) {
+func TestADeviceTableRenumbersADeviceThatIsFoundAnyway(t *testing.T) {
 	h := newGPUHost(t, 3)
 	h.Link("/dev/best", "/dev/nvidia2")
 	h.configure("[[device]]", `kind = "gpu"`, "index = 0", `nodes = ["/dev/best:/dev/nvidia2"]`)

@@ -44,10 +44,10 @@ func TestEveryVendorOnOneHost(t *testing.T) {
 	})
 }
 
-func TestAHostWithNoCardRunsNoTool(t *testing.T) {
+func TestAHostWithNoDeviceRunsNoTool(t *testing.T) {
 	h := newHost(t)
 	h.AddBMC("0000:02:00.0")
-	h.AddPCI(machine.PCI{Address: "0000:00:05.0", Vendor: 0x1d0f, Device: 0xec20, Class: 0x020000}) // Amazon's network card
+	h.AddPCI(machine.PCI{Address: "0000:00:05.0", Vendor: 0x1d0f, Device: 0xec20, Class: 0x020000}) // Amazon's network device
 	for _, tool := range []string{"nvidia-smi", "aocl"} {
 		h.WriteProgram("/usr/bin/"+tool, "#!/bin/sh\necho "+tool+" >>"+h.Path("/runs")+"\n")
 	}
@@ -56,7 +56,7 @@ func TestAHostWithNoCardRunsNoTool(t *testing.T) {
 	equal(t, "tools run", testrig.ReadFile(t, h.Path("/runs")), "")
 }
 
-func TestACardWithNoDriverKeepsItsIndex(t *testing.T) {
+func TestADeviceWithNoDriverKeepsItsIndex(t *testing.T) {
 	h := newHost(t)
 	h.AddAMD(machine.AMD{Address: "0000:10:00.0"})
 	h.AddIntelGPU("0000:11:00.0", "i915")
@@ -93,7 +93,7 @@ func TestAnIntelGPUThatIsSplitIsNotGranted(t *testing.T) {
 	h.expect(gpu0+"!virtual functions", "gpu1 0000:10:00.1 renderD129,card1")
 }
 
-func TestManagementNodesGoOnlyWithLeaveToReprogram(t *testing.T) {
+func TestManagementNodesGoOnlyWithReprogramPolicy(t *testing.T) {
 	h := newHost(t)
 	h.AddIntelFPGA("0000:10:00.0", machine.OPAE)
 	h.AddIntelFPGA("0000:11:00.0", machine.DFL)

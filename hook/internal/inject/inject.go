@@ -1,4 +1,4 @@
-// Package inject makes nodes and mounts in a container that has its mounts, but
+// Package inject creates device nodes and mounts in a container that has its mounts, but
 // has not yet changed its root.
 package inject
 
@@ -23,7 +23,7 @@ type Container struct {
 	Root string
 	// OwnDev is true when /dev is a fresh tmpfs on which nodes work.
 	OwnDev bool
-	// UserNamespace is true when the container's files have no owner that is the host's root.
+	// UserNamespace is true when the host's root user is not mapped into the container.
 	UserNamespace bool
 	// MountLabel is the container's SELinux label, if any.
 	MountLabel string
@@ -92,5 +92,6 @@ func bindReadOnly(root rootfs, mount devices.Mount) error {
 		return err
 	}
 	kept := uintptr(flags.Flags & unix.ST_NOEXEC) // the same bit as MS_NOEXEC
-	return unix.Mount("", safefs.FDPath(mounted.Fd()), "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV|kept, "")
+	const readOnly = unix.MS_REMOUNT | unix.MS_BIND | unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV
+	return unix.Mount("", safefs.FDPath(mounted.Fd()), "", readOnly|kept, "")
 }

@@ -35,8 +35,8 @@ func (c Container) makeNodes(root rootfs, nodes []devices.Node) error {
 // makeInPlace makes the node only on the container's own /dev. Anywhere else it
 // would outlast the container, or would not open.
 func (c Container) makeInPlace(root rootfs, node devices.Node) (made bool, err error) {
-	if there, err := statOf(root.open(node.Path)); err == nil {
-		return isThere(node, there)
+	if existing, err := statOf(root.open(node.Path)); err == nil {
+		return isSameNode(node, existing)
 	} else if !errors.Is(err, fs.ErrNotExist) || !c.OwnDev {
 		return false, ignoreAbsent(err)
 	}
@@ -49,8 +49,8 @@ func (c Container) makeInPlace(root rootfs, node devices.Node) (made bool, err e
 		return false, err
 	}
 	defer parent.Close()
-	var place unix.Stat_t
-	if err := unix.Fstat(int(parent.Fd()), &place); err != nil || place.Dev != dev.Dev {
+	var dir unix.Stat_t
+	if err := unix.Fstat(int(parent.Fd()), &dir); err != nil || dir.Dev != dev.Dev {
 		return false, err
 	}
 	return true, mknod(parent, filepath.Base(node.Path), node)
@@ -63,18 +63,18 @@ func ignoreAbsent(err error) error {
 	return err
 }
 
-// isThere is false for a plain file, such as the mount point of an earlier container.
-func isThere(node devices.Node, there unix.Stat_t) (bool, error) {
-	switch format := there.Mode & unix.S_IFMT; {
+// isSameNode is false for a plain file, such as the mount point of an earlier container.
+func isSameNode(node devices.Node, existing unix.Stat_t) (bool, error) {
+	switch format := existing.Mode & unix.S_IFMT; {
 	case format == unix.S_IFREG:
 		return false, nil
-	case format != formatOf(node) || there.Rdev != unix.Mkdev(node.Major, node.Minor):
+	case format != formatOf(node) || existing.Rdev != unix.Mkdev(node.Major, node.Minor):
 		return false, errors.New("the container has something else at that path; drop that --device or mount, or give it another path")
 	}
 	return true, nil
 }
 
-// bindNodes makes the nodes on a tmpfs of the host's root, and binds each into
+// bindNodes makes the nodes on a tmpfs that the host's root user owns, and binds each into
 // place. Unlike the host's own nodes, these are open to any user of the container.
 func (c Container) bindNodes(root rootfs, nodes []devices.Node) (err error) {
 	scratch, err := c.mountScratch(root)

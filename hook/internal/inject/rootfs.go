@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// rootfs resolves every container path, inside the held root. The image may
+// rootfs resolves every container path, inside the open root directory. The image may
 // change under us, so work is done on handles and never on a checked name.
 type rootfs struct {
 	dir     *os.File
@@ -24,7 +24,7 @@ func (r rootfs) open(unsafePath string) (*os.File, error) {
 // directory opens a directory, and makes it and those above it if need be.
 func (r rootfs) directory(unsafePath string) (*os.File, error) { return r.mountPoint(unsafePath, true) }
 
-// mountPoint opens what is at the path, or else an empty file or directory that it makes there.
+// mountPoint opens what is at the path, or else an empty file or directory that it makes existing.
 func (r rootfs) mountPoint(unsafePath string, isDir bool) (*os.File, error) {
 	handle, err := r.open(unsafePath)
 	if !errors.Is(err, fs.ErrNotExist) || unsafePath == "/" {
@@ -46,7 +46,7 @@ func (r rootfs) mountPoint(unsafePath string, isDir bool) (*os.File, error) {
 // create follows no link: both calls refuse a name that exists.
 func (r rootfs) create(parent *os.File, name string, isDir bool) error {
 	if r.asOwner {
-		// A user namespace's tmpfs refuses files of a user whom it cannot name.
+		// A user namespace's tmpfs refuses files whose owner is not mapped into it.
 		var owner unix.Stat_t
 		if err := unix.Fstat(int(parent.Fd()), &owner); err != nil {
 			return err
@@ -60,7 +60,7 @@ func (r rootfs) create(parent *os.File, name string, isDir bool) error {
 	return unix.Mknodat(int(parent.Fd()), name, unix.S_IFREG|0o644, 0)
 }
 
-// actAs reaches this thread alone. The kernel reports no failure of either call.
+// actAs affects only this thread. The kernel reports no failure of either call.
 func actAs(uid, gid int) {
 	_ = unix.Setfsgid(gid)
 	_ = unix.Setfsuid(uid)

@@ -16,7 +16,7 @@ import (
 	"accelgate/internal/sys/safefs"
 )
 
-// DefaultDir is where engines look for specs that a reboot ends.
+// DefaultDir is where engines look for specs that last until a reboot.
 const DefaultDir = "/run/cdi/"
 
 // Write puts the specs in a directory, or else the first in the named file and
@@ -26,7 +26,7 @@ func Write(all []specs.Spec, vendor, output string) (written []string, err error
 	info, err := os.Stat(output)
 	isDirectory := strings.HasSuffix(output, "/") || err == nil && info.IsDir()
 	if err == nil && !info.IsDir() && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%q is no file or directory; to print the specs, use --output -", output)
+		return nil, fmt.Errorf("%q is not a file or directory; to print the specs, use --output -", output)
 	}
 	pathFor := func(kind string) string {
 		switch extension := filepath.Ext(output); {
@@ -79,7 +79,7 @@ func writeSpec(path string, spec specs.Spec) error {
 
 func removeOurs(path string) error {
 	var spec specs.Spec
-	if text, err := os.ReadFile(path); err == nil && json.Unmarshal(text, &spec) == nil && ourHook(spec) != nil {
+	if text, err := os.ReadFile(path); err == nil && json.Unmarshal(text, &spec) == nil && IsOurs(spec) {
 		return os.Remove(path)
 	}
 	return nil

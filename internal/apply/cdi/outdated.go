@@ -2,7 +2,6 @@ package cdi
 
 import (
 	"fmt"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -11,18 +10,24 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
+	"accelgate/internal/apply/ocispec"
 )
+
+// IsOurs reports whether accelgate wrote the spec, under its own vendor name or another.
+func IsOurs(spec specs.Spec) bool {
+	return strings.HasPrefix(spec.Kind, DefaultVendor+"/") || len(hooksOf(spec)) > 0
+}
 
 // Outdated says how a spec that accelgate wrote differs from what it would
 // write now. It is "" for a current spec, and for another tool's. It changes
-// nothing, and the inventory need not be staged.
+// nothing, and needs no driver snapshot.
 func Outdated(cfg *config.Config, inv devices.Inventory, spec specs.Spec) (reason string) {
-	hook := ourHook(spec)
-	if hook == nil {
+	hooks := hooksOf(spec)
+	if len(hooks) == 0 {
 		return ""
 	}
 	vendor, _, _ := strings.Cut(spec.Kind, "/")
-	all, err := Source{Config: cfg, Inventory: inv, Hook: hook.Path, Vendor: vendor}.Specs()
+	all, err := Source{Config: cfg, Inventory: inv, Hook: hooks[0].Path, Vendor: vendor}.Specs()
 	if err != nil {
 		return err.Error()
 	}
@@ -35,7 +40,7 @@ func Outdated(cfg *config.Config, inv devices.Inventory, spec specs.Spec) (reaso
 		return fmt.Sprintf("it was written for driver %.100q, and %q is loaded", was, is)
 	}
 	for _, device := range slices.Concat(spec.Devices, current.Devices) {
-		if !reflect.DeepEqual(substance(spec, device.Name), substance(current, device.Name)) {
+		if !reflect.DeepEqual(nodesAndRequest(spec, device.Name), nodesAndRequest(current, device.Name)) {
 			return fmt.Sprintf("what %.100q stands for has changed", spec.Kind+"="+device.Name)
 		}
 	}
@@ -45,19 +50,15 @@ func Outdated(cfg *config.Config, inv devices.Inventory, spec specs.Spec) (reaso
 func hooksOf(spec specs.Spec) (hooks []*specs.Hook) {
 	for _, device := range spec.Devices {
 		for _, hook := range device.ContainerEdits.Hooks {
-			if hook != nil && filepath.Base(hook.Path) == "accelgate-hook" && len(hook.Args) > 0 {
+			if hook == nil {
+				continue
+			}
+			if _, ours := ocispec.CDIRequest(hook.Args); ours {
 				hooks = append(hooks, hook)
 			}
 		}
 	}
 	return hooks
-}
-
-func ourHook(spec specs.Spec) *specs.Hook {
-	if hooks := hooksOf(spec); len(hooks) > 0 {
-		return hooks[0]
-	}
-	return nil
 }
 
 func writtenFor(spec specs.Spec) string {
@@ -72,8 +73,8 @@ func writtenFor(spec specs.Spec) string {
 	return strings.Join(drivers, ", ")
 }
 
-// substance lists the nodes that a name brings, and the devices that it leases.
-func substance(spec specs.Spec, name string) (parts []string) {
+// nodesAndRequest lists the nodes that a name brings, and the devices that it leases.
+func nodesAndRequest(spec specs.Spec, name string) (parts []string) {
 	spec.Devices = slices.DeleteFunc(slices.Clone(spec.Devices), func(d specs.Device) bool { return d.Name != name })
 	for _, device := range spec.Devices {
 		for _, node := range device.ContainerEdits.DeviceNodes {

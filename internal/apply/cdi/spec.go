@@ -35,8 +35,8 @@ type Source struct {
 	Inventory devices.Inventory
 	// Hook is the path of accelgate-hook.
 	Hook string
-	// Vendor is the part of a name before the slash. A card maker's, such as
-	// nvidia.com, covers only that maker's devices, and counts them as its tools do.
+	// Vendor is the part of a name before the slash. A hardware vendor's, such as
+	// nvidia.com, covers only that vendor's devices, and numbers them as its tools do.
 	Vendor string
 }
 
@@ -46,7 +46,7 @@ func (s Source) Specs() (all []specs.Spec, err error) {
 		return nil, fmt.Errorf("%w; use a name such as %s or nvidia.com", err, DefaultVendor)
 	}
 	s.Inventory = s.Inventory.Examine()
-	// Only nodes are wanted of the plans. A broken driver is for the hook to report.
+	// A spec needs only the device nodes of a plan. The hook reports a broken driver when a container starts.
 	s.Inventory.Drivers = slices.Clone(s.Inventory.Drivers)
 	for i, driver := range s.Inventory.Drivers {
 		s.Inventory.Drivers[i] = devices.Driver{Vendor: driver.Vendor, Kind: driver.Kind, Version: driver.Version, Nodes: driver.Nodes}
@@ -65,7 +65,7 @@ func (s Source) Specs() (all []specs.Spec, err error) {
 
 func (s Source) spec(kind devices.Kind) (specs.Spec, error) {
 	spec := specs.Spec{Version: version, Kind: s.Vendor + "/" + string(kind)}
-	// Or an image's own "all" would reach the wrapper or the hook, and add to what was named.
+	// Otherwise an image's own "all" would reach the wrapper or the hook, and add to what was named.
 	spec.ContainerEdits.Env = map[devices.Kind][]string{
 		devices.GPU:  {"NVIDIA_VISIBLE_DEVICES=void", "AMD_VISIBLE_DEVICES=void"},
 		devices.FPGA: {"XILINX_VISIBLE_DEVICES=void"},
@@ -88,13 +88,15 @@ func (s Source) spec(kind devices.Kind) (specs.Spec, error) {
 		if device.Slice != nil {
 			name += ":" + strconv.Itoa(*device.Slice)
 		}
-		if err := s.add(&spec, devices.Item{Kind: kind, First: device.Index, Last: device.Index, Slice: device.Slice}, name); err != nil {
+		item := devices.Item{Kind: kind, First: device.Index, Last: device.Index, Slice: device.Slice}
+		if err := s.add(&spec, item, name); err != nil {
 			return spec, err
 		}
 		// An id must not take a name that an index, or all, has or will have.
 		if parser.ValidateDeviceName(device.ID) == nil && strings.Trim(device.ID, "0123456789:") != "" && device.ID != "all" &&
 			!slices.ContainsFunc(spec.Devices, func(d specs.Device) bool { return d.Name == device.ID }) {
-			spec.Devices = append(spec.Devices, specs.Device{Name: device.ID, ContainerEdits: spec.Devices[len(spec.Devices)-1].ContainerEdits})
+			byIndex := spec.Devices[len(spec.Devices)-1]
+			spec.Devices = append(spec.Devices, specs.Device{Name: device.ID, ContainerEdits: byIndex.ContainerEdits})
 		}
 	}
 	return spec, s.add(&spec, everything, "all")
@@ -114,7 +116,7 @@ func (s Source) add(spec *specs.Spec, item devices.Item, name string) error {
 	}
 	hook := &specs.Hook{
 		HookName: "createRuntime", Path: s.Hook, Env: tool.Env(),
-		Args: []string{"accelgate-hook", "--config", s.Config.Path(), "cdi", request},
+		Args: ocispec.CDIHookArgs(s.Config.Path(), request),
 	}
 	for _, driver := range s.Inventory.DriversOf(plan.Devices) {
 		if driver.Version != "" {

@@ -13,22 +13,22 @@ import (
 	"accelgate/internal/text/textfile"
 )
 
-// appliedAnnotation names the file in the bundle that lists our edits. The list
-// is not in the annotation itself, since an image or a pod can set annotations,
-// and could then have us remove a mount or a rule that confines it.
+// appliedAnnotation names the undo file: a file in the bundle that lists our edits. The list is not in the
+// annotation itself, because an image or a pod can set annotations, and could then make us remove a mount
+// or a rule that confines it.
 const appliedAnnotation = "accelgate.applied"
 
-// Bundle is a spec on disk, less what an earlier create added to it.
+// Bundle is a spec on disk, without what an earlier create added to it.
 type Bundle struct {
 	Dir string
 	*Spec
-	earlier string // the file of that create's edits
+	earlier string // the undo file of that create
 }
 
 // Applied reports whether the wrapper has put a plan in the spec.
 func (s *Spec) Applied() bool { return s.Annotations[appliedAnnotation] != "" }
 
-// OpenBundle reads the bundle's spec, and takes back the edits of an earlier Save.
+// OpenBundle reads the bundle's spec, and undoes the edits of an earlier Save.
 func OpenBundle(dir string) (*Bundle, error) {
 	spec, err := Read(dir)
 	if err != nil || !spec.Applied() {
@@ -36,8 +36,9 @@ func OpenBundle(dir string) (*Bundle, error) {
 	}
 	bundle := &Bundle{Dir: dir}
 	var edits Edits
-	if bundle.earlier, edits, err = readEdits(dir, spec.Annotations[appliedAnnotation]); err != nil {
-		return nil, fmt.Errorf("%s has the annotation %s, but its record is lost: %w; write the spec anew, without that annotation",
+	if bundle.earlier, edits, err = readUndoFile(dir, spec.Annotations[appliedAnnotation]); err != nil {
+		return nil, fmt.Errorf("%s has the annotation %s, but its undo file is missing or damaged: %w; "+
+			"write the spec again without that annotation",
 			File(dir), appliedAnnotation, err)
 	}
 	err = spec.edit(func(root *object) {
@@ -50,16 +51,16 @@ func OpenBundle(dir string) (*Bundle, error) {
 	return bundle, err
 }
 
-func editsFile(dir string, number uint64) string {
+func undoFile(dir string, number uint64) string {
 	return filepath.Join(dir, ".accelgate-"+strconv.FormatUint(number, 10)+".json")
 }
 
-func readEdits(dir, annotation string) (path string, edits Edits, err error) {
+func readUndoFile(dir, annotation string) (path string, edits Edits, err error) {
 	number, err := strconv.ParseUint(annotation, 10, 64)
 	if err != nil {
-		return "", edits, fmt.Errorf("%.60q is not a record's number", annotation)
+		return "", edits, fmt.Errorf("%.60q is not the number of an undo file", annotation)
 	}
-	path = editsFile(dir, number)
+	path = undoFile(dir, number)
 	text, err := textfile.Read(path, maxSpecBytes)
 	if err == nil {
 		err = json.Unmarshal([]byte(text), &edits)
@@ -75,9 +76,8 @@ func (b *Bundle) Restore() error {
 	return b.replace("")
 }
 
-// Save writes the spec with the edits, in place of the earlier ones. Their
-// record is written first and named for its content, so that a kill at any
-// point leaves a whole spec whose record exists.
+// Save writes the spec with the edits, in place of the earlier ones. The undo file is written first and
+// named after its content, so a kill at any point leaves a complete spec whose undo file exists.
 func (b *Bundle) Save(edits Edits) error {
 	text, err := json.Marshal(edits)
 	if err != nil {
@@ -92,24 +92,24 @@ func (b *Bundle) Save(edits Edits) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", File(b.Dir), err)
 	}
-	record := editsFile(b.Dir, hash.Sum64())
-	if record == b.earlier {
-		return b.replace(record)
+	undo := undoFile(b.Dir, hash.Sum64())
+	if undo == b.earlier {
+		return b.replace(undo)
 	}
-	if err := safefs.WriteFile(record, text, 0o644); err != nil {
+	if err := safefs.WriteFile(undo, text, 0o644); err != nil {
 		return err
 	}
-	return b.replace(record)
+	return b.replace(undo)
 }
 
-// replace writes the spec, and removes whichever record it does not name.
-func (b *Bundle) replace(record string) error {
+// replace writes the spec, and removes whichever undo file the spec on disk does not name.
+func (b *Bundle) replace(undo string) error {
 	err := safefs.WriteFile(File(b.Dir), b.raw, 0o644)
 	unused := b.earlier
 	if err != nil {
-		unused = record
+		unused = undo
 	}
-	if unused == "" || record == b.earlier {
+	if unused == "" || undo == b.earlier {
 		return err
 	}
 	return errors.Join(err, os.Remove(unused))

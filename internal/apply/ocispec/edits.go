@@ -8,7 +8,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
 
-// Edits are additions to a spec's lists. Nothing is ever changed in place, so they can be taken back.
+// Edits are additions to a spec's lists. Nothing is ever changed in place, so they can be undone.
 type Edits struct {
 	Nodes         []specs.LinuxDevice       `json:"nodes,omitempty"`
 	Rules         []specs.LinuxDeviceCgroup `json:"rules,omitempty"`
@@ -36,7 +36,7 @@ func (e Edits) change(root *object, d direction) {
 	changeList(root, d, e.CreateRuntime, "hooks", "createRuntime")
 }
 
-// changeList adds at the end, where a rule or variable wins over earlier ones, and removes from there.
+// changeList adds at the end, where a rule or environment variable wins over earlier ones, and removes from there.
 func changeList[Item listItem](parent *object, d direction, ours []Item, path ...string) {
 	if len(ours) == 0 {
 		return

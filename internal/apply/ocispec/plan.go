@@ -47,11 +47,17 @@ func (s *Spec) EditsFor(plan devices.Plan) (Edits, error) {
 	}
 	for _, node := range plan.Nodes {
 		major, minor := int64(node.Major), int64(node.Minor)
-		edits.Rules = append(edits.Rules, specs.LinuxDeviceCgroup{Allow: true, Type: node.Type(), Major: &major, Minor: &minor, Access: "rw"})
+		edits.Rules = append(edits.Rules, specs.LinuxDeviceCgroup{
+			Allow: true, Type: node.Type(), Major: &major, Minor: &minor, Access: "rw",
+		})
 		at := slices.IndexFunc(given.Linux.Devices, func(n specNode) bool { return filepath.Clean(n.Path) == node.Path })
 		if at < 0 {
-			edits.Nodes = append(edits.Nodes, specs.LinuxDevice{Path: node.Path, Type: node.Type(), Major: major, Minor: minor, FileMode: new(NodeMode)})
-		} else if other := given.Linux.Devices[at]; other.Major != node.Major || other.Minor != node.Minor || (other.Type == "b") != node.Block {
+			edits.Nodes = append(edits.Nodes, specs.LinuxDevice{
+				Path: node.Path, Type: node.Type(), Major: major, Minor: minor, FileMode: new(NodeMode),
+			})
+			continue
+		}
+		if other := given.Linux.Devices[at]; other.Major != node.Major || other.Minor != node.Minor || (other.Type == "b") != node.Block {
 			return Edits{}, fmt.Errorf("the container already has another device (%d:%d) at %q; drop that --device, or give it another path",
 				other.Major, other.Minor, node.Path)
 		}

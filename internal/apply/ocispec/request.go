@@ -18,11 +18,12 @@ const (
 	nvidiaVariable    = "NVIDIA_VISIBLE_DEVICES"
 	amdVariable       = "AMD_VISIBLE_DEVICES"
 	xilinxVariable    = "XILINX_VISIBLE_DEVICES"
-	// RequestDirectory is where NVIDIA's device plugin mounts /dev/null once a device, and sets its variable to the directory.
+	// RequestDirectory is where NVIDIA's device plugin mounts /dev/null, once for each device. The plugin then
+	// sets NVIDIA_VISIBLE_DEVICES to this path.
 	RequestDirectory = "/var/run/nvidia-container-devices"
 )
 
-// AskingNothing sets every variable that could hold a request to ask for no device.
+// AskingNothing returns every environment variable that could hold a request, set to request nothing.
 func AskingNothing() []string {
 	return []string{requestVariable + "=void", nvidiaVariable + "=void", amdVariable + "=void", xilinxVariable + "=void"}
 }
@@ -35,12 +36,12 @@ type ContainerRequest struct {
 }
 
 // Nothing reports whether the container is to be left untouched.
-func (a ContainerRequest) Nothing() bool { return len(a.Request) == 0 && !a.DriverOnly }
+func (r ContainerRequest) Nothing() bool { return len(r.Request) == 0 && !r.DriverOnly }
 
 // MayRequest is false for a container that asks for nothing under any policy.
 func (s *Spec) MayRequest() bool {
 	for _, policy := range []config.Policy{{AcceptAnnotation: true}, {AcceptEnv: true}, {AcceptMounts: true}} {
-		if ask, err := s.Request(policy); err != nil || !ask.Nothing() {
+		if wanted, err := s.Request(policy); err != nil || !wanted.Nothing() {
 			return true
 		}
 	}
@@ -54,8 +55,8 @@ func (s *Spec) Request(policy config.Policy) (ContainerRequest, error) {
 		return ContainerRequest{Request: request}, from("annotation "+requestAnnotation, err)
 	}
 	if names := s.requestMounts(); policy.AcceptMounts && len(names) > 0 {
-		ask, err := nvidiaAsk(strings.Join(names, ","))
-		return ask, from("mounts under "+RequestDirectory, err)
+		wanted, err := nvidiaRequest(strings.Join(names, ","))
+		return wanted, from("mounts under "+RequestDirectory, err)
 	}
 	if !policy.AcceptEnv && !s.privileged() {
 		return ContainerRequest{}, nil
@@ -64,17 +65,18 @@ func (s *Spec) Request(policy config.Policy) (ContainerRequest, error) {
 		request, err := devices.ParseRequest(text)
 		return ContainerRequest{Request: request}, from(requestVariable, err)
 	}
-	return s.vendorAsk()
+	return s.vendorRequest()
 }
 
-func (s *Spec) vendorAsk() (ContainerRequest, error) {
+func (s *Spec) vendorRequest() (ContainerRequest, error) {
 	text, _ := environ.Lookup(s.Process.Env, nvidiaVariable)
 	if text == RequestDirectory {
-		return ContainerRequest{}, fmt.Errorf("%s points to mounts under %s; set policy.accept_mounts = true", nvidiaVariable, RequestDirectory)
+		return ContainerRequest{}, fmt.Errorf("%s points to mounts under %s; set policy.accept_mounts = true",
+			nvidiaVariable, RequestDirectory)
 	}
-	ask, err := nvidiaAsk(text)
+	wanted, err := nvidiaRequest(text)
 	if err != nil {
-		return ask, from(nvidiaVariable, err)
+		return wanted, from(nvidiaVariable, err)
 	}
 	for _, other := range []struct {
 		variable, vendor string
@@ -83,14 +85,14 @@ func (s *Spec) vendorAsk() (ContainerRequest, error) {
 		text, _ := environ.Lookup(s.Process.Env, other.variable)
 		request, err := devices.ParseVendorRequest(text, other.vendor, other.kind)
 		if err != nil {
-			return ask, from(other.variable, err)
+			return wanted, from(other.variable, err)
 		}
-		ask.Request = append(ask.Request, request...)
+		wanted.Request = append(wanted.Request, request...)
 	}
-	return ask, nil
+	return wanted, nil
 }
 
-func nvidiaAsk(text string) (ContainerRequest, error) {
+func nvidiaRequest(text string) (ContainerRequest, error) {
 	request, err := devices.ParseVendorRequest(text, "nvidia", devices.GPU)
 	return ContainerRequest{Request: request, DriverOnly: strings.EqualFold(strings.TrimSpace(text), "none")}, err
 }

@@ -47,7 +47,7 @@ type Mount struct {
 	Options     []string `json:"options,omitempty"`
 }
 
-// IsBind asks as runtimes do: the options decide, whatever the type says.
+// IsBind decides as runtimes do: a bind or rbind option counts, whatever the type says.
 func (m Mount) IsBind() bool {
 	return m.Type == "bind" || slices.Contains(m.Options, "bind") || slices.Contains(m.Options, "rbind")
 }

@@ -13,11 +13,11 @@ import (
 	"accelgate/internal/inventory/sysfs"
 )
 
-// grace lets a provider report what it knows after its tool was stopped.
-const grace = 3 * time.Second
+// gracePeriod lets a provider report what it knows after its tool was stopped.
+const gracePeriod = 3 * time.Second
 
-// A finding is one provider's part of the inventory.
-type finding struct {
+// A result is one provider's part of the inventory.
+type result struct {
 	provider
 	devices.Inventory
 }
@@ -30,16 +30,16 @@ func Run(ctx context.Context, cfg *config.Config) devices.Inventory {
 
 func run(ctx context.Context, h host, all []provider) devices.Inventory {
 	chosen := slices.DeleteFunc(all, func(p provider) bool { return !h.wants(p.names...) })
-	findings := make([]finding, len(chosen))
+	results := make([]result, len(chosen))
 	var running sync.WaitGroup
 	for i, p := range chosen {
-		running.Go(func() { findings[i] = finding{p, p.ask(ctx, h)} })
+		running.Go(func() { results[i] = result{p, p.runWithTimeout(ctx, h)} })
 	}
 	running.Wait()
-	keepPlaces(h, findings)
+	keepIndices(h, results)
 
 	var inv devices.Inventory
-	for _, found := range findings {
+	for _, found := range results {
 		inv.Drivers = append(inv.Drivers, found.Drivers...)
 		inv.Watch = append(inv.Watch, found.Watch...)
 		for _, problem := range found.Problems {
@@ -47,7 +47,7 @@ func run(ctx context.Context, h host, all []provider) devices.Inventory {
 		}
 	}
 	inv.Watch = withoutRepeats(inv.Watch)
-	inv.Devices = number(merge(findings))
+	inv.Devices = number(merge(results))
 	for i := range inv.Devices {
 		locate(h.root, &inv.Devices[i])
 		makePlain(&inv.Devices[i])
@@ -55,8 +55,8 @@ func run(ctx context.Context, h host, all []provider) devices.Inventory {
 	return inv
 }
 
-// ask leaves behind a provider that is stuck in a driver, where no deadline reaches.
-func (p provider) ask(ctx context.Context, h host) devices.Inventory {
+// runWithTimeout abandons a provider that is stuck in a driver call, which cannot be cancelled.
+func (p provider) runWithTimeout(ctx context.Context, h host) devices.Inventory {
 	limit := h.Discovery.Timeout.Duration
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -65,13 +65,13 @@ func (p provider) ask(ctx context.Context, h host) devices.Inventory {
 	select {
 	case found := <-answer:
 		return found
-	case <-time.After(limit + grace):
+	case <-time.After(limit + gracePeriod):
 		return devices.Inventory{Problems: []string{fmt.Sprintf(
 			"the %s provider timed out after %s; see in dmesg whether its driver hangs, or raise discovery.timeout", p.names[0], limit)}}
 	}
 }
 
-// locate adds the device's place in the machine, which the allocator weighs.
+// locate adds the device's NUMA node and PCI bridges, which the allocator uses.
 func locate(root sysfs.Root, device *devices.Device) {
 	if device.PCI == "" {
 		return

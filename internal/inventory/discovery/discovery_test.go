@@ -48,7 +48,7 @@ func TestAProviderStuckInItsDriverMovesNoIndex(t *testing.T) {
 	})
 }
 
-func TestADamagedRosterIsReplaced(t *testing.T) {
+func TestADamagedLastKnownListIsReplaced(t *testing.T) {
 	m := machine.New(t)
 	m.AddAMD(machine.AMD{Address: "0000:10:00.0"})
 	cfg := config.Default()

@@ -8,8 +8,8 @@ import (
 	"accelgate/internal/inventory/sysfs"
 )
 
-// A BareCard is an accelerator on the PCI bus that has no driver that accelgate can use.
-type BareCard struct {
+// A DriverlessDevice is an accelerator on the PCI bus that has no driver that accelgate can use.
+type DriverlessDevice struct {
 	PCI    string
 	Kind   devices.Kind
 	Vendor string
@@ -21,17 +21,20 @@ type BareCard struct {
 	Needs string
 }
 
-// Driverless lists the cards that no provider can offer for want of their driver.
-func Driverless(cfg *config.Config) []BareCard {
-	var bare []BareCard
+// Driverless lists the accelerators that no provider can use because their driver is missing.
+func Driverless(cfg *config.Config) []DriverlessDevice {
+	var driverless []DriverlessDevice
 	for _, function := range sysfs.Root(cfg.Discovery.Root).Functions() {
 		family, known := function.Family()
 		if known && (function.Driver == "" || !function.DrivenBy(family.Drivers...)) {
-			bare = append(bare, BareCard{
+			driverless = append(driverless, DriverlessDevice{
 				PCI: function.Address, Kind: family.Kind, Vendor: family.Vendor, Bound: function.Driver, Needs: family.Drivers[0],
 				Model: fmt.Sprintf("%04x:%04x", function.Vendor, function.Device),
 			})
 		}
 	}
-	return bare
+	return driverless
 }
+
+// BareCard is the former name, until its callers have moved.
+type BareCard = DriverlessDevice

@@ -8,40 +8,40 @@ import (
 	"accelgate/devices"
 )
 
-// unnumbered is the index of a card whose provider leaves the choice to number.
+// unnumbered is the index of a device whose provider leaves the choice to number.
 const unnumbered = -1
 
-// A card is a whole device with its MIG slices.
-type card struct {
+// A physicalDevice is a whole device with its MIG instances.
+type physicalDevice struct {
 	devices.Device
-	slices []devices.Device
+	instances []devices.Device
 }
 
-// cardsOf takes a list in which slices follow their GPU.
-func cardsOf(found []devices.Device, numbered bool) []card {
-	var cards []card
+// groupByPhysical takes a list in which MIG instances follow their GPU.
+func groupByPhysical(found []devices.Device, numbered bool) []physicalDevice {
+	var physical []physicalDevice
 	for _, device := range found {
 		if !numbered {
 			device.Index = unnumbered
 		}
 		if device.Slice == nil {
-			cards = append(cards, card{Device: device})
-		} else if last := len(cards) - 1; last >= 0 {
-			cards[last].slices = append(cards[last].slices, device)
+			physical = append(physical, physicalDevice{Device: device})
+		} else if last := len(physical) - 1; last >= 0 {
+			physical[last].instances = append(physical[last].instances, device)
 		}
 	}
-	return cards
+	return physical
 }
 
-// merge lists once a card that several providers see. One provider's cards are
-// never joined: partitions share an address, and stand-ins may share a node.
-func merge(findings []finding) []card {
-	var merged []card
-	for _, found := range findings {
+// merge lists a device once even if several providers find it. Devices of a single provider are never
+// merged: partitions share a PCI address, and fake devices may share a node.
+func merge(results []result) []physicalDevice {
+	var merged []physicalDevice
+	for _, found := range results {
 		taken := make([]bool, len(merged))
-		for _, next := range cardsOf(found.Devices, found.numbers) {
+		for _, next := range groupByPhysical(found.Devices, found.numbers) {
 			if at := findSame(merged, taken, next.Device); at >= 0 {
-				merged[at].absorb(next)
+				merged[at].fillFrom(next)
 			} else {
 				merged = append(merged, next)
 			}
@@ -50,11 +50,11 @@ func merge(findings []finding) []card {
 	return merged
 }
 
-// findSame finds the device among the first len(taken) cards, and marks that one taken.
-func findSame(cards []card, taken []bool, device devices.Device) int {
+// findSame finds the device among the first len(taken) devices, and marks that one taken.
+func findSame(physical []physicalDevice, taken []bool, device devices.Device) int {
 	for _, same := range []func(a, b devices.Device) bool{sameNode, sameID, sameAddress} {
 		for at := range taken {
-			if !taken[at] && cards[at].Kind == device.Kind && same(cards[at].Device, device) {
+			if !taken[at] && physical[at].Kind == device.Kind && same(physical[at].Device, device) {
 				taken[at] = true
 				return at
 			}
@@ -67,14 +67,14 @@ func sameAddress(a, b devices.Device) bool { return a.PCI != "" && a.PCI == b.PC
 
 // sameID lets an address overrule an id: both chips of a board may show its serial.
 func sameID(a, b devices.Device) bool {
-	return a.ID != "" && (strings.EqualFold(a.ID, b.ID) || strings.EqualFold(a.ID, b.Name)) && !apart(a, b)
+	return a.ID != "" && (strings.EqualFold(a.ID, b.ID) || strings.EqualFold(a.ID, b.Name)) && !differentAddress(a, b)
 }
 
 func sameNode(a, b devices.Device) bool {
-	return !apart(a, b) && slices.ContainsFunc(a.Nodes, func(node devices.Node) bool { return hasNode(b, node) })
+	return !differentAddress(a, b) && slices.ContainsFunc(a.Nodes, func(node devices.Node) bool { return hasNode(b, node) })
 }
 
-func apart(a, b devices.Device) bool { return a.PCI != "" && b.PCI != "" && a.PCI != b.PCI }
+func differentAddress(a, b devices.Device) bool { return a.PCI != "" && b.PCI != "" && a.PCI != b.PCI }
 
 // hasNode compares numbers too, since a config may name a link to the node.
 func hasNode(device devices.Device, node devices.Node) bool {
@@ -85,8 +85,8 @@ func hasNode(device devices.Device, node devices.Node) bool {
 	})
 }
 
-// absorb fills in what the card's own provider left unsaid.
-func (c *card) absorb(other card) {
+// fillFrom fills in the fields that the device's first provider left empty.
+func (c *physicalDevice) fillFrom(other physicalDevice) {
 	if c.Index == unnumbered {
 		c.Index = other.Index
 	}
@@ -97,12 +97,12 @@ func (c *card) absorb(other card) {
 	if c.Links == nil {
 		c.Links = other.Links
 	}
-	if c.slices == nil {
-		c.slices = other.slices
+	if c.instances == nil {
+		c.instances = other.instances
 	}
 	hadNone := len(c.Nodes) == 0
 	for _, node := range other.Nodes {
-		// Nodes that come only on request take nothing from the operator's choice.
+		// The first provider's nodes stand. Others add only nodes that need a capability.
 		if hadNone || len(node.Capabilities) > 0 && !hasNode(c.Device, node) {
 			c.Nodes = append(slices.Clip(c.Nodes), node)
 		}

@@ -9,28 +9,28 @@ import (
 	"accelgate/internal/inventory/sysfs"
 )
 
-// number gives the cards that have no index the free ones, in PCI order, and
+// number gives the devices that have no index the free ones, in PCI order, and
 // returns the devices in an inventory's order.
-func number(cards []card) []devices.Device {
+func number(physical []physicalDevice) []devices.Device {
 	listed := []devices.Device{}
 	for _, kind := range devices.Kinds() {
-		ofKind := slices.DeleteFunc(slices.Clone(cards), func(c card) bool { return c.Kind != kind })
+		ofKind := slices.DeleteFunc(slices.Clone(physical), func(c physicalDevice) bool { return c.Kind != kind })
 		for _, c := range numberKind(ofKind) {
 			listed = append(listed, c.Device)
-			for _, slice := range c.slices {
-				slice.Index, slice.Parent = c.Index, cmp.Or(c.ID, c.PCI, c.String())
-				slice.Problem = cmp.Or(c.Problem, slice.Problem)
-				listed = append(listed, slice)
+			for _, instance := range c.instances {
+				instance.Index, instance.Parent = c.Index, cmp.Or(c.ID, c.PCI, c.String())
+				instance.Problem = cmp.Or(c.Problem, instance.Problem)
+				listed = append(listed, instance)
 			}
 		}
 	}
 	return listed
 }
 
-func numberKind(cards []card) []card {
+func numberKind(physical []physicalDevice) []physicalDevice {
 	taken := map[int]bool{}
-	var numbered, waiting, displaced []card
-	for _, c := range cards {
+	var numbered, waiting, displaced []physicalDevice
+	for _, c := range physical {
 		switch {
 		case c.Index == unnumbered:
 			waiting = append(waiting, c)
@@ -42,7 +42,7 @@ func numberKind(cards []card) []card {
 			numbered = append(numbered, c)
 		}
 	}
-	slices.SortStableFunc(waiting, func(a, b card) int {
+	slices.SortStableFunc(waiting, func(a, b physicalDevice) int {
 		return cmp.Or(cmp.Compare(a.rank(), b.rank()), sysfs.CompareAddresses(a.PCI, b.PCI))
 	})
 	free := 0
@@ -53,12 +53,12 @@ func numberKind(cards []card) []card {
 		c.Index, taken[free] = free, true
 		numbered = append(numbered, c)
 	}
-	slices.SortFunc(numbered, func(a, b card) int { return cmp.Compare(a.Index, b.Index) })
+	slices.SortFunc(numbered, func(a, b physicalDevice) int { return cmp.Compare(a.Index, b.Index) })
 	return numbered
 }
 
-// rank puts the graphics in an Intel processor last, so that gpu=0 is the card that was bought for it.
-func (c card) rank() int {
+// rank puts the graphics in an Intel processor last, so that gpu=0 is the discrete GPU.
+func (c physicalDevice) rank() int {
 	if c.Vendor == "intel" && c.PCI == "0000:00:02.0" {
 		return 1
 	}

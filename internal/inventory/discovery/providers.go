@@ -22,7 +22,7 @@ type provider struct {
 	numbers bool
 }
 
-// providers are in order of precedence: of a card that two see, the first one's word counts.
+// providers are in order of precedence: if two find a device, the first one's values are used.
 func providers() []provider {
 	return []provider{
 		{names: []string{"static"}, discover: discoverStatic, numbers: true},
@@ -49,8 +49,8 @@ func (h host) wants(names ...string) bool {
 	return h.lists("auto") || slices.ContainsFunc(names, h.lists)
 }
 
-// demands reports whether the operator asked for a provider's tool, so that its absence is a fault.
-func (h host) demands(name, setting string) bool {
+// requires reports whether the operator asked for a provider's tool, so that its absence is an error.
+func (h host) requires(name, setting string) bool {
 	return h.lists(name) || h.lists("auto") && setting != ""
 }
 
@@ -70,13 +70,13 @@ func fromRoot(discover func(root string) devices.Inventory) func(context.Context
 func discoverNVIDIA(ctx context.Context, h host) devices.Inventory {
 	return nvidia.Discover(ctx, nvidia.Options{
 		Root: h.Discovery.Root, DriverRoot: h.Discovery.DriverRoot, NVML: h.wants("nvidia"),
-		SMI: h.demands("nvidia-smi", h.Discovery.NvidiaSMI), SMIFallback: h.lists("auto"), SMIPath: h.Discovery.NvidiaSMI,
+		SMI: h.requires("nvidia-smi", h.Discovery.NvidiaSMI), SMIFallback: h.lists("auto"), SMIPath: h.Discovery.NvidiaSMI,
 	})
 }
 
 func discoverIntelFPGAs(ctx context.Context, h host) devices.Inventory {
 	return intel.DiscoverFPGAs(ctx, intel.FPGAOptions{
 		Root: h.Discovery.Root, Ports: h.wants("intel-fpga"),
-		AOCL: h.demands("aocl", h.Discovery.AOCL), AOCLIfPresent: h.lists("auto"), AOCLPath: h.Discovery.AOCL,
+		AOCL: h.requires("aocl", h.Discovery.AOCL), AOCLIfPresent: h.lists("auto"), AOCLPath: h.Discovery.AOCL,
 	})
 }

@@ -19,7 +19,7 @@ const defaultScript = "/etc/accelgate/discover"
 func discoverScript(ctx context.Context, h host) devices.Inventory {
 	program := cmp.Or(h.Discovery.Script, h.root.Path(defaultScript))
 	inv := devices.Inventory{Watch: []devices.Watch{{Path: program}}}
-	if !h.demands("script", h.Discovery.Script) && !h.root.Exists(defaultScript) {
+	if !h.requires("script", h.Discovery.Script) && !h.root.Exists(defaultScript) {
 		return inv
 	}
 	output, err := vendortool.Text(ctx, "discovery.script", program, nil)
@@ -93,7 +93,7 @@ func parseYARNScript(output string) ([]devices.Device, error) {
 		}
 		parts := yarnEntryPattern.FindStringSubmatch(entry)
 		if parts == nil {
-			return nil, fmt.Errorf(`%.60q is neither {"devices":[…]} nor a card such as acl0/243:0; print anything else to stderr`, entry)
+			return nil, fmt.Errorf(`%.60q is neither {"devices":[…]} nor a device such as acl0/243:0; print anything else to stderr`, entry)
 		}
 		major, _ := strconv.ParseUint(parts[2], 10, 32)
 		minor, _ := strconv.ParseUint(parts[3], 10, 32)
@@ -108,16 +108,16 @@ func parseYARNScript(output string) ([]devices.Device, error) {
 		found = append(found, device)
 	}
 	if len(found) == 0 {
-		return nil, errors.New(`it names no card; for no devices, print {"devices":[]}`)
+		return nil, errors.New(`it names no device; for no devices, print {"devices":[]}`)
 	}
 	return found, nil
 }
 
-// inOrder puts slices after their GPU, and refuses two devices that one request would name.
+// inOrder puts MIG instances after their GPU, and refuses two devices that one request would name.
 func inOrder(found []devices.Device) ([]devices.Device, error) {
-	place := func(d devices.Device) int { return *cmp.Or(d.Slice, new(-1)) }
+	instance := func(d devices.Device) int { return *cmp.Or(d.Slice, new(-1)) }
 	slices.SortStableFunc(found, func(a, b devices.Device) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Index, b.Index), cmp.Compare(place(a), place(b)))
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Index, b.Index), cmp.Compare(instance(a), instance(b)))
 	})
 	seen := map[string]bool{}
 	for _, device := range found {
@@ -125,7 +125,7 @@ func inOrder(found []devices.Device) ([]devices.Device, error) {
 		id := fmt.Sprintf("the id %.60q", strings.ToLower(device.ID))
 		switch {
 		case device.Slice != nil && (device.Index == unnumbered || !seen[whole.String()]):
-			return nil, fmt.Errorf("slice %d has no GPU; print that too, and give both its index", *device.Slice)
+			return nil, fmt.Errorf("MIG instance %d has no GPU; print that too, and give both its index", *device.Slice)
 		case device.Index != unnumbered && seen[device.String()]:
 			return nil, fmt.Errorf("%s is repeated; give each device its own index", device)
 		case device.ID != "" && seen[string(device.Kind)+id]:

@@ -14,11 +14,11 @@ import (
 	"accelgate/devices"
 )
 
-func TestScriptMistakesAreNamed(t *testing.T) {
+func TestScriptErrorsAreNamed(t *testing.T) {
 	list := func(entries string) string { return `{"devices": [` + entries + `]}` }
 	for output, phrase := range map[string]string{
 		"":                                   "it is empty",
-		",":                                  "names no card",
+		",":                                  "names no device",
 		"Loading\n" + list(""):               `"Loading" is neither`,
 		"acl0/243":                           `"acl0/243" is neither`,
 		"acl0/1:0,acl0/2:0":                  "fpga=0 is repeated",
@@ -27,7 +27,7 @@ func TestScriptMistakesAreNamed(t *testing.T) {
 		list("") + "\ndone":                  "line 2 is not JSON",
 		list(`{"kind": "tpu"}`):              `devices[0]: "tpu" is not a kind`,
 		list("\n" + `{"index": "0"}`):        `line 2: "devices.index" cannot be this string`,
-		list(`{"kind": "gpu", "index": -1}`): "runs from 0",
+		list(`{"kind": "gpu", "index": -1}`): "run from 0",
 		list(`{"kind": "gpu", "pci": "3b"}`): "not a PCI address",
 		list(`{"kind": "gpu", "index": 0, "slice": 0}`):                                "has no GPU",
 		list(`{"kind": "gpu", "nodes": [{}]}`):                                         `needs its "path"`,
@@ -94,7 +94,7 @@ func FuzzScript(f *testing.F) {
 			return
 		}
 		seen := map[string]bool{}
-		for _, device := range number(cardsOf(found, true)) {
+		for _, device := range number(groupByPhysical(found, true)) {
 			if device.Index < 0 || seen[device.String()] {
 				t.Fatalf("%s is no index, or is listed twice", device)
 			}

@@ -12,7 +12,7 @@ import (
 	"accelgate/internal/inventory/sysfs"
 )
 
-// scripted tells an index or a verdict that was left out from 0 and false.
+// scripted uses pointers to distinguish an omitted "index" or "usable" from 0 and false.
 type scripted struct {
 	devices.Device
 	Index  *int  `json:"index"`
@@ -68,7 +68,7 @@ func (s scripted) check() (devices.Device, error) {
 	case !slices.Contains(devices.Kinds(), device.Kind):
 		return device, fmt.Errorf(`%.60q is not a kind of device; write "kind": "gpu" or "fpga"`, s.Kind)
 	case !inRange(s.Index) || !inRange(s.Slice):
-		return device, fmt.Errorf("an index or a slice runs from 0 to %d", devices.MaxIndex)
+		return device, fmt.Errorf("\"index\" and \"slice\" run from 0 to %d", devices.MaxIndex)
 	case device.PCI == "" && strings.TrimSpace(s.PCI) != "":
 		return device, fmt.Errorf(`%.60q is not a PCI address; write it as "0000:3b:00.0"`, s.PCI)
 	}

@@ -6,7 +6,7 @@ import (
 	"accelgate/devices"
 )
 
-// A Family is a line of accelerators that the bus alone can tell.
+// A Family is a line of accelerators that PCI ids alone identify.
 type Family struct {
 	Vendor string
 	Kind   devices.Kind
@@ -35,7 +35,7 @@ func (f Function) Family() (Family, bool) {
 	return Family{}, false
 }
 
-// IsXilinx reports whether the vendor is one of those that sell cards for XRT.
+// IsXilinx reports whether the vendor is one of those that sell FPGAs for XRT.
 func (f Function) IsXilinx() bool {
 	return slices.Contains([]int{0x10ee, 0x1d0f, 0x13fe, 0x3475}, f.Vendor)
 }

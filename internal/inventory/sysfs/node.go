@@ -49,10 +49,10 @@ func (r Root) numbered(name string, major, minor uint32) (devices.Node, bool) {
 	return node, err == nil && !node.Block && node.Major == major && node.Minor == minor
 }
 
-// Watch outdates an inventory when the file at name is replaced, or a directory's entries change.
+// Watch makes an inventory stale when the file at name is replaced, or a directory's entries change.
 func (r Root) Watch(name string) devices.Watch { return devices.Watch{Path: r.Path(name)} }
 
-// WatchContent is Watch for /proc and /sys, whose times say nothing.
+// WatchContent is Watch for /proc and /sys, whose timestamps do not change.
 func (r Root) WatchContent(name string) devices.Watch {
 	return devices.Watch{Path: r.Path(name), Content: true}
 }

@@ -36,7 +36,7 @@ func Location(address string) (domain, routing int) {
 	return domain, bus<<8 | slot<<3 | function
 }
 
-// Function is one PCI function. Reading it wakes no card: the kernel answers from memory.
+// Function is one PCI function. Reading it does not wake the device: the kernel answers from memory.
 type Function struct {
 	Address               string
 	Dir                   string
@@ -47,8 +47,8 @@ type Function struct {
 // IsDisplay reports whether the function is a VGA, 3D or other display controller.
 func (f Function) IsDisplay() bool { return f.Class>>8 == 0x03 }
 
-// DrivenBy reports whether the function has one of these drivers or none. A card
-// whose driver gave up on it has none; one handed to a virtual machine has another.
+// DrivenBy reports whether the function has one of these drivers or none. A device
+// whose driver rejected it has none; one handed to a virtual machine has another.
 func (f Function) DrivenBy(drivers ...string) bool {
 	return f.Driver == "" || slices.Contains(drivers, f.Driver)
 }
@@ -56,12 +56,12 @@ func (f Function) DrivenBy(drivers ...string) bool {
 // Slot is the address without its function.
 func (f Function) Slot() string { return f.Address[:len(f.Address)-len(".0")] }
 
-// Lacks is the problem of a card for which the driver shows no device.
+// Lacks is the Problem of a PCI device for which its driver created no device node.
 func (f Function) Lacks(driver string) string {
 	if f.Driver != "" {
-		return "its driver, " + f.Driver + ", shows no device for it; see why in dmesg, then reset the card or reboot"
+		return "its driver, " + f.Driver + ", shows no device for it; see why in dmesg, then reset the device or reboot"
 	}
-	return "no driver is bound to it; load " + driver + ", or see in dmesg why that gave up on it"
+	return "no driver is bound to it; load " + driver + ", or see in dmesg why the driver rejected it"
 }
 
 // Functions lists the bus, then any function that only the given patterns lead to.

@@ -1,4 +1,4 @@
-// Package vendortool finds and runs the programs that discovery asks about cards.
+// Package vendortool finds and runs the programs that discovery queries about devices.
 package vendortool
 
 import (
@@ -21,7 +21,7 @@ import (
 )
 
 // Locate returns the program that a setting names, itself or by its directory.
-// With no setting, it looks in the system directories below root, and may return "".
+// With no setting, it looks in the fixed PATH below root, and may return "".
 func Locate(setting, name string, root sysfs.Root) string {
 	if info, err := os.Stat(setting); err == nil && info.IsDir() {
 		return filepath.Join(setting, name)
@@ -38,11 +38,11 @@ func Locate(setting, name string, root sysfs.Root) string {
 }
 
 // Vet refuses code that another account could swap, if root is about to run it.
-// A job's start can set off discovery, so that account would become root.
-// It also refuses our stand-ins for YARN, which would call themselves without end.
+// Starting a job can trigger discovery, so that account would become root.
+// It also refuses our discovery shims for YARN, which would call themselves without end.
 func Vet(path string) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil && strings.HasSuffix(filepath.Dir(target), "/lib/accelgate/yarn") {
-		return fmt.Errorf("%q is accelgate's own stand-in, which is for yarn-site.xml; name the vendor's program", path)
+		return fmt.Errorf("%q is accelgate's own discovery shim, which is for yarn-site.xml; name the vendor's program", path)
 	}
 	if !proc.HostRoot() {
 		_, err := os.Stat(path)
@@ -55,14 +55,14 @@ func Vet(path string) error {
 // it printed, also when it fails. The setting is named in errors.
 func Text(ctx context.Context, setting, path string, env []string, args ...string) (string, error) {
 	if path == "" {
-		return "", fmt.Errorf("the program is not in the system directories; install it, or set %s", setting)
+		return "", fmt.Errorf("the program is in none of %s; install it, or set %s", tool.SystemPath, setting)
 	}
 	if err := Vet(path); errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("%q does not exist; correct %s", path, setting)
 	} else if err != nil {
 		return "", err
 	}
-	command := exec.Command(path, args...) //nolint:noctx // tool.Run applies the context
+	command := exec.Command(path, args...)
 	command.Env = append(tool.Env(), env...)
 	output, err := tool.Run(ctx, command)
 	switch {

@@ -10,15 +10,15 @@ import (
 
 const (
 	lockName = ".lock"
-	// retiredName marks a stage that is no longer current, and its time says since when.
+	// retiredName marks a snapshot that is no longer current, and its modification time says since when.
 	retiredName = ".retired"
-	// grace covers a start that has planned with a stage and not yet mounted it.
-	grace = time.Hour
+	// gracePeriod covers a container start that has planned with a snapshot and not yet mounted it.
+	gracePeriod = time.Hour
 )
 
-// collect removes the stages that have been out of date for a while and that
+// collectGarbage removes the snapshots that have been out of date for a while and that
 // nothing has mounted. A failure costs only disk space, and the next refresh tries again.
-func collect(dir string, current []string) {
+func collectGarbage(dir string, current []string) {
 	lock, err := lockDirectory(dir)
 	if err != nil {
 		return
@@ -27,26 +27,26 @@ func collect(dir string, current []string) {
 	entries, _ := os.ReadDir(dir)
 	var old []string
 	for _, entry := range entries {
-		staged := filepath.Join(dir, entry.Name())
-		mark := filepath.Join(staged, retiredName)
+		snapshot := filepath.Join(dir, entry.Name())
+		mark := filepath.Join(snapshot, retiredName)
 		switch info, err := os.Stat(mark); {
 		case !entry.IsDir():
-		case slices.Contains(current, staged):
+		case slices.Contains(current, snapshot):
 			_ = os.Remove(mark)
 		case err != nil:
 			_ = os.WriteFile(mark, nil, 0o600)
-		case time.Since(info.ModTime()) > grace:
-			old = append(old, staged)
+		case time.Since(info.ModTime()) > gracePeriod:
+			old = append(old, snapshot)
 		}
 	}
-	for _, staged := range unmounted(old) {
-		_ = os.RemoveAll(staged)
+	for _, snapshot := range unmounted(old) {
+		_ = os.RemoveAll(snapshot)
 	}
 }
 
-// unmounted keeps the stages whose name is in no process's mount table.
-func unmounted(stages []string) []string {
-	if len(stages) == 0 {
+// unmounted returns the snapshots whose name is in no process's mount table.
+func unmounted(snapshots []string) []string {
+	if len(snapshots) == 0 {
 		return nil
 	}
 	processes, _ := filepath.Glob("/proc/[0-9]*")
@@ -64,7 +64,9 @@ func unmounted(stages []string) []string {
 			continue // it has ended
 		}
 		seen[namespace] = true
-		stages = slices.DeleteFunc(stages, func(staged string) bool { return bytes.Contains(table, []byte(filepath.Base(staged))) })
+		snapshots = slices.DeleteFunc(snapshots, func(snapshot string) bool {
+			return bytes.Contains(table, []byte(filepath.Base(snapshot)))
+		})
 	}
-	return stages
+	return snapshots
 }

@@ -18,12 +18,12 @@ const (
 )
 
 // forwardCompatible lists the libraries of the image's own driver, if that is
-// of a newer branch than the host's and the GPUs can use it. On desktop cards
+// of a newer branch than the host's and the GPUs can use it. On desktop GPUs
 // it fails with CUDA's error 804, where the host's driver may well work.
 func (v view) forwardCompatible(driver devices.Driver, granted []devices.Device) (entries []ldcache.Entry) {
 	host, known := parseVersion(driver.Version)
 	wanted := slices.ContainsFunc(driver.Libraries, func(l devices.Library) bool { return slices.Contains(l.Capabilities, "compute") })
-	if !known || !wanted || slices.ContainsFunc(granted, isDesktopCard) {
+	if !known || !wanted || slices.ContainsFunc(granted, isDesktopGPU) {
 		return nil
 	}
 	dir := v.open(compatDirectory, fs.ModeDir)
@@ -41,13 +41,15 @@ func (v view) forwardCompatible(driver devices.Driver, granted []devices.Device)
 	}
 	for _, name := range slices.Sorted(slices.Values(names)) {
 		if strings.HasPrefix(name, "lib") && strings.Contains(name, ".so") {
-			entries = append(entries, ldcache.Entry{Name: name, Path: filepath.Join(compatDirectory, name), Flags: ldcache.Flags(runtime.GOARCH)})
+			entries = append(entries, ldcache.Entry{
+				Name: name, Path: filepath.Join(compatDirectory, name), Flags: ldcache.Flags(runtime.GOARCH),
+			})
 		}
 	}
 	return entries
 }
 
-func isDesktopCard(device devices.Device) bool {
+func isDesktopGPU(device devices.Device) bool {
 	return device.Vendor == "nvidia" && slices.Contains([]string{"geforce", "titan", "quadro"}, brandsOf(device)[0])
 }
 

@@ -24,7 +24,7 @@ import (
 // lockTimeout bounds the wait for a root's lock, which a container on that root could keep.
 const lockTimeout = 20 * time.Second
 
-// Image is a workload's files and variables. None of them is trusted.
+// Image is a workload's files and environment variables. None of them is trusted.
 type Image struct {
 	// Root is the root filesystem, as the host has it. It may be the host's own "/", which is never changed.
 	Root     string
@@ -32,7 +32,7 @@ type Image struct {
 	// Mounts are the workload's own. The Source of one that is no bind mount is empty.
 	Mounts []devices.Mount
 	Env    []string
-	// FixedEnv is for a hook, which cannot set variables.
+	// FixedEnv is for a hook, which cannot set environment variables.
 	FixedEnv bool
 	// Scratch is a directory of the caller's that goes when the workload does, such as its bundle.
 	Scratch string
@@ -41,8 +41,8 @@ type Image struct {
 // view is an Image that is being looked at.
 type view struct {
 	Image
-	// frozen roots take no new file, and so no mount point.
-	frozen bool
+	// unwritable is true if no file, and so no mount point, can be created in the root.
+	unwritable bool
 }
 
 func newView(image Image) view {
@@ -58,8 +58,8 @@ func sameFile(a, b string) bool {
 	return err == nil && os.SameFile(first, second)
 }
 
-// cover returns the workload's own mount that holds a path, and the path within it.
-func (v view) cover(path string) (mount devices.Mount, within string, covered bool) {
+// mountOver returns the workload's own mount that holds a path, and the path within it.
+func (v view) mountOver(path string) (mount devices.Mount, within string, covered bool) {
 	for _, mount := range slices.Backward(v.Mounts) {
 		if within, err := filepath.Rel(filepath.Join("/", mount.Destination), path); err == nil && filepath.IsLocal(within) {
 			return mount, within, true
@@ -71,7 +71,7 @@ func (v view) cover(path string) (mount devices.Mount, within string, covered bo
 // find returns a handle of what the workload will see at a path. Links are
 // followed as they would be inside, and never to the host's files.
 func (v view) find(unsafePath string) (*os.File, error) {
-	mount, within, covered := v.cover(unsafePath)
+	mount, within, covered := v.mountOver(unsafePath)
 	switch {
 	case !covered:
 		return pathrs.OpenInRoot(v.Root, unsafePath)
@@ -128,7 +128,7 @@ type edit func(old []byte) []byte
 // rewrite replaces a file of the image by rename, so that a reader sees it
 // whole and a link in its place is not followed.
 func (v view) rewrite(path string, change edit) error {
-	if _, _, covered := v.cover(path); covered || v.frozen {
+	if _, _, covered := v.mountOver(path); covered || v.unwritable {
 		return unix.EROFS
 	}
 	dir, err := v.ownDirectory(filepath.Dir(path))

@@ -26,7 +26,7 @@ const (
 
 // ConfigureLoader checks what an image requires of the plan's drivers, and makes its
 // loader find their libraries. It may write loader files in the image's /etc,
-// and change the plan's mounts and variables, so call it before the plan is applied.
+// and change the plan's mounts and environment, so call it before the plan is applied.
 func ConfigureLoader(plan *devices.Plan, image Image) error {
 	if len(plan.Drivers) == 0 {
 		return nil
@@ -42,12 +42,12 @@ func ConfigureLoader(plan *devices.Plan, image Image) error {
 			}
 		}
 		entries = slices.Concat(entries, newer, entriesOf(driver))
-		v.fitFiles(plan, driver)
+		v.adjustFileMounts(plan, driver)
 	}
 	if len(entries) == 0 {
 		return nil
 	}
-	return v.fitLoaders(plan, entries)
+	return v.configureLoaders(plan, entries)
 }
 
 // Consulted lists what ConfigureLoader reads of an image, for a caller that has to copy it out of an engine.
@@ -75,17 +75,17 @@ func entriesOf(driver devices.Driver) (entries []ldcache.Entry) {
 	return entries
 }
 
-// fitFiles drops the mounts that would hide a workload's own, or for which no
-// mount point can be made. A program among the latter is offered through PATH.
-func (v view) fitFiles(plan *devices.Plan, driver devices.Driver) {
+// adjustFileMounts drops the mounts that would hide one of the workload's own, or whose mount point cannot
+// be created. A program in the second group is mounted elsewhere, and added to PATH.
+func (v view) adjustFileMounts(plan *devices.Plan, driver devices.Driver) {
 	for _, file := range driver.Files {
 		at := slices.IndexFunc(plan.Mounts, func(m devices.Mount) bool { return m.Destination == file.Destination })
-		mount, within, covered := v.cover(file.Destination)
+		mount, within, covered := v.mountOver(file.Destination)
 		switch {
 		case at < 0:
 			continue
 		case covered && within == ".":
-		case covered && mount.Source == "", !covered && !v.frozen, v.has(file.Destination):
+		case covered && mount.Source == "", !covered && !v.unwritable, v.has(file.Destination):
 			continue
 		case filepath.Dir(file.Destination) == "/usr/bin":
 			plan.Mounts[at].Destination = filepath.Join(Inside, "bin", filepath.Base(file.Destination))
@@ -109,8 +109,9 @@ func (v view) appendToVariable(plan *devices.Plan, name string, directories ...s
 	plan.Env = environ.Set(plan.Env, name+"="+strings.Join(list, ":"))
 }
 
-// fitLoaders tells glibc and musl of the entries, of which the first of a name counts.
-func (v view) fitLoaders(plan *devices.Plan, entries []ldcache.Entry) error {
+// configureLoaders adds the entries to glibc's cache and musl's search path. Of two entries with one name,
+// the first is used.
+func (v view) configureLoaders(plan *devices.Plan, entries []ldcache.Entry) error {
 	var directories []string
 	for _, entry := range entries {
 		if dir := filepath.Dir(entry.Path); !slices.Contains(directories, dir) {
@@ -131,16 +132,18 @@ func (v view) fitLoaders(plan *devices.Plan, entries []ldcache.Entry) error {
 	switch {
 	case err == nil:
 	case v.FixedEnv:
-		return fmt.Errorf("the image's loader cannot be told of the driver: %w; start it with accelgate-runtime, which can set LD_LIBRARY_PATH", err)
+		return fmt.Errorf("the image's dynamic loader cannot be configured for the driver: %w; "+
+			"start it with accelgate-runtime, which can set LD_LIBRARY_PATH", err)
 	default:
 		v.appendToVariable(plan, "LD_LIBRARY_PATH", directories...)
 	}
 	return nil
 }
 
-// provide has the workload see a loader file with the change made. In a
-// writable root the file is replaced, since ldconfig could not replace a mount.
-// So is a missing one: an empty mount point would be left, and break musl.
+// provide makes the workload see a loader file with the change applied. In a writable root the file is
+// replaced, because ldconfig could not replace a mount point later. In a read-only root an edited copy is
+// mounted over it. A missing file is always created in place: the empty mount point that a mount leaves
+// behind would break musl.
 func (v view) provide(plan *devices.Plan, path string, change edit) error {
 	var unwritten error
 	if !v.ReadOnly || !v.has(path) {
@@ -183,8 +186,8 @@ func mergeCache(entries []ldcache.Entry) edit {
 	}
 }
 
-// listFirst puts the directories at the head of a list of them. A file that has them all is left alone,
-// unless it puts the image's own driver before the host's when that no longer serves.
+// listFirst moves the directories to the start of a search path file. A file that has them all is left
+// alone, unless it starts with the image's forward-compatible driver and that no longer applies.
 func listFirst(directories []string, defaults string) edit {
 	return func(old []byte) []byte {
 		text := string(old)

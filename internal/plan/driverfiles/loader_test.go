@@ -17,7 +17,7 @@ import (
 func planFor(t *testing.T, model string) devices.Plan {
 	h := newHost(t)
 	plan := devices.NewPlan([]devices.Device{{Vendor: "nvidia", Model: model}})
-	testrig.Check(t, AddTo(&plan, h.stage(t, h.install(t, "550.54")), nil))
+	testrig.Check(t, AddTo(&plan, h.snapshot(t, h.install(t, "550.54")), nil))
 	return plan
 }
 
@@ -96,8 +96,8 @@ func TestImagesOwnDriverIsUsedOnlyWhereItServes(t *testing.T) {
 	}
 }
 
-func testOffer() offer {
-	return offer{driver: devices.Driver{Version: "535.104.05", CUDA: "12.2"}, granted: []devices.Device{{Vendor: "nvidia", Model: "NVIDIA A100"}}}
+func testDriver() hostDriver {
+	return hostDriver{driver: devices.Driver{Version: "535.104.05", CUDA: "12.2"}, granted: []devices.Device{{Vendor: "nvidia", Model: "NVIDIA A100"}}}
 }
 
 func TestRequirements(t *testing.T) {
@@ -108,7 +108,7 @@ func TestRequirements(t *testing.T) {
 		"cuda>=12.10": "up to 12.2", "brand!=tesla": "needs", "cuda >= 12": "is not a condition", "cudnn>=8": "is not a condition",
 		"cuda=>12": "is not a condition", strings.Repeat("cuda>=99 ", 2000): "over 16 KiB",
 	} {
-		o := testOffer()
+		o := testDriver()
 		env := []string{"NVIDIA_REQUIRE_CUDA=cuda>=99", "NVIDIA_REQUIRE_JETPACK=csv-mounts=all", "NVIDIA_DISABLE_REQUIRE=false", "NVIDIA_REQUIRE_CUDA=" + requirement}
 		err := checkRequirements(env, o.driver, o.granted, false)
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
@@ -122,8 +122,8 @@ func TestAConditionOrItsOppositeHolds(t *testing.T) {
 		subject := rapid.SampledFrom([]string{"cuda", "driver"}).Draw(t, "subject")
 		pair := rapid.SampledFrom([][2]string{{"<", ">="}, {">", "<="}, {"=", "!="}}).Draw(t, "operators")
 		version := rapid.StringMatching(`(12|535|[0-9]{1,3})(\.[0-9]{1,3}){0,2}`).Draw(t, "version")
-		one, err := testOffer().meets(subject + pair[0] + version)
-		if other, _ := testOffer().meets(subject + pair[1] + version); err != nil || one == other {
+		one, err := testDriver().meets(subject + pair[0] + version)
+		if other, _ := testDriver().meets(subject + pair[1] + version); err != nil || one == other {
 			t.Fatal(one, other, err)
 		}
 	})
@@ -133,7 +133,7 @@ func FuzzVariables(f *testing.F) {
 	f.Add("cuda>=12.6 brand=tesla,driver>=470,driver<471")
 	f.Add("compute,\x1b[2J")
 	f.Fuzz(func(t *testing.T, value string) {
-		env, o := []string{"NVIDIA_REQUIRE_CUDA=" + value, CapabilitiesVariable + "=" + value}, testOffer()
+		env, o := []string{"NVIDIA_REQUIRE_CUDA=" + value, CapabilitiesVariable + "=" + value}, testDriver()
 		_, capabilitiesErr := Capabilities(env)
 		for _, err := range []error{capabilitiesErr, checkRequirements(env, o.driver, o.granted, false)} {
 			if err != nil && (len(err.Error()) > 2000 || strings.ContainsAny(err.Error(), "\x1b\n\r")) {

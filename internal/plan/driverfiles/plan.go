@@ -1,7 +1,7 @@
 // Package driverfiles brings a vendor's user-space driver into workloads. It
-// has three steps, so that a start does little:
+// has three steps, so that a container start does little:
 //
-//	Stage, at a refresh, gathers the files in a few directories;
+//	Snapshot, at a refresh, links or copies the files into a few directories;
 //	AddTo, for a request, adds mounts of those directories to a plan;
 //	ConfigureLoader, for an image, makes its dynamic loader look in them.
 package driverfiles
@@ -18,15 +18,15 @@ import (
 	"accelgate/internal/sys/environ"
 )
 
-// Inside holds the staged directories in a workload. /dev is a fresh tmpfs, so
+// Inside holds the snapshot's directories in a workload. /dev is a fresh tmpfs, so
 // mount points can be made there whatever the image is like.
 const Inside = "/dev/.accelgate/driver"
 
 // CapabilitiesVariable is where a container names the parts of the driver that it needs.
 const CapabilitiesVariable = "NVIDIA_DRIVER_CAPABILITIES"
 
-// ErrNotStaged means that the staged files are gone; a refresh brings them back.
-var ErrNotStaged = errors.New("the driver's staged files are gone; run accelgate refresh")
+// ErrNoSnapshot means that the driver snapshot has been deleted; a refresh makes it again.
+var ErrNoSnapshot = errors.New("the snapshot of the driver's files is missing; run accelgate refresh")
 
 // Capabilities reads CapabilitiesVariable from a container's environment.
 // The result is nil if it names none, and includes what the named ones imply.
@@ -71,11 +71,13 @@ func AddTo(plan *devices.Plan, driver devices.Driver, capabilities []string) err
 	unwanted := func(offered []string) bool {
 		return !slices.ContainsFunc(offered, func(c string) bool { return slices.Contains(capabilities, c) })
 	}
-	driver.Libraries = slices.DeleteFunc(slices.Clone(driver.Libraries), func(l devices.Library) bool { return unwanted(l.Capabilities) })
-	driver.Files = slices.DeleteFunc(slices.Clone(driver.Files), func(f devices.DriverFile) bool { return unwanted(f.Capabilities) })
+	driver.Libraries = slices.DeleteFunc(slices.Clone(driver.Libraries),
+		func(l devices.Library) bool { return unwanted(l.Capabilities) })
+	driver.Files = slices.DeleteFunc(slices.Clone(driver.Files),
+		func(f devices.DriverFile) bool { return unwanted(f.Capabilities) })
 	if hasFiles(driver) {
 		if _, err := os.Stat(driver.Staged); err != nil {
-			return fmt.Errorf("%w: %w", ErrNotStaged, err)
+			return fmt.Errorf("%w: %w", ErrNoSnapshot, err)
 		}
 	}
 	for _, library := range driver.Libraries {
@@ -83,7 +85,7 @@ func AddTo(plan *devices.Plan, driver devices.Driver, capabilities []string) err
 		plan.AddMount(devices.Mount{Source: filepath.Join(driver.Staged, name), Destination: filepath.Join(Inside, name)})
 	}
 	for _, file := range driver.Files {
-		source := filepath.Join(driver.Staged, stagedName(file))
+		source := filepath.Join(driver.Staged, snapshotName(file))
 		if file.Live {
 			source = file.Source
 			if _, err := os.Stat(source); err != nil {
@@ -103,7 +105,7 @@ func directory(capabilities []string) string {
 	return strings.Join(slices.Sorted(slices.Values(capabilities)), "+")
 }
 
-func stagedName(file devices.DriverFile) string { return filepath.Join("files", file.Destination) }
+func snapshotName(file devices.DriverFile) string { return filepath.Join("files", file.Destination) }
 
 func hasFiles(driver devices.Driver) bool {
 	return len(driver.Libraries) > 0 || slices.ContainsFunc(driver.Files, func(f devices.DriverFile) bool { return !f.Live })

@@ -1,6 +1,6 @@
-// Package admit takes a container from its spec to its plan. The hook and the
-// wrapper share it, and differ only in how they apply that plan.
-package admit
+// Package workload describes an OCI container to pipeline.Admit. The hook and the wrapper share it, and
+// differ only in how they apply the resulting plan.
+package workload
 
 import (
 	"errors"
@@ -20,12 +20,12 @@ import (
 	"accelgate/internal/sys/proc"
 )
 
-// Container is one that is being created.
+// Container is a container that a runtime is creating.
 type Container struct {
 	ID, Bundle string
 	Spec       *ocispec.Spec
-	// Extends keeps the devices that another way in has leased to this container.
-	Extends bool
+	// Extend keeps the devices that another integration has leased to this container.
+	Extend bool
 }
 
 // Key names a container's lease. Ids repeat across engines, but not within a bundle.
@@ -39,29 +39,29 @@ func (c Container) Holder() lease.Holder {
 	}
 }
 
-// Ask reads the container's request, and logs one that is malformed.
-func (c Container) Ask(cfg *config.Config) (ocispec.ContainerRequest, error) {
-	ask, err := c.Spec.Request(cfg.Policy)
+// Request reads the container's request. A malformed one is logged as a refusal.
+func (c Container) Request(cfg *config.Config) (ocispec.ContainerRequest, error) {
+	wanted, err := c.Spec.Request(cfg.Policy)
 	if err != nil {
-		return ask, logRefusal(cfg, c.Holder(), "", err)
+		return wanted, logRefusal(cfg, c.Holder(), "", err)
 	}
-	return ask, nil
+	return wanted, nil
 }
 
-// Plan leases the devices to the holder, and prepares the image for their driver.
+// Admit leases the devices to the holder, and configures the image's dynamic loader for their driver.
 // fixedEnv is for a caller that cannot set environment variables.
-func (c Container) Plan(cfg *config.Config, ask ocispec.ContainerRequest, holder lease.Holder, fixedEnv bool) (devices.Plan, error) {
+func (c Container) Admit(cfg *config.Config, wanted ocispec.ContainerRequest, holder lease.Holder, fixedEnv bool) (devices.Plan, error) {
 	if err := c.checkDev(); err != nil {
-		return devices.Plan{}, logRefusal(cfg, holder, ask.Request.String(), err)
+		return devices.Plan{}, logRefusal(cfg, holder, wanted.Request.String(), err)
 	}
-	workload := pipeline.Workload{
-		Holder: holder, Request: ask.Request, DriverOnly: ask.DriverOnly, Env: c.Spec.Process.Env,
+	w := pipeline.Workload{
+		Holder: holder, Request: wanted.Request, DriverOnly: wanted.DriverOnly, Env: c.Spec.Process.Env,
 		Image: func() (*driverfiles.Image, error) { return new(c.image(fixedEnv)), nil },
 	}
-	if c.Extends {
-		workload.Mode = pipeline.Extend
+	if c.Extend {
+		w.Mode = pipeline.Extend
 	}
-	return pipeline.Admit(cfg, workload)
+	return pipeline.Admit(cfg, w)
 }
 
 func logRefusal(cfg *config.Config, holder lease.Holder, request string, cause error) error {
@@ -71,7 +71,8 @@ func logRefusal(cfg *config.Config, holder lease.Holder, request string, cause e
 	return lease.Refused(cfg, holder, request, cause)
 }
 
-// checkDev refuses a link: runtimes differ on where they then put nodes, and some have followed it onto the host.
+// checkDev refuses an image whose /dev is a symbolic link. Runtimes differ on where they then create
+// device nodes, and some have followed the link onto the host.
 func (c Container) checkDev() error {
 	root := c.Spec.RootIn(c.Bundle)
 	info, err := os.Lstat(filepath.Join(root, "dev"))

@@ -22,11 +22,11 @@ const (
 	maxCacheBytes = 16 << 20
 	maxWatchBytes = 1 << 20
 	// A tool that failed may work again with no file changing.
-	troubledLifetime = 5 * time.Minute
+	lifetimeWithErrors = 5 * time.Minute
 )
 
-// record is the cache file. One that another release wrote is rebuilt, so its format is no promise.
-type record struct {
+// cacheFile is the cache file. A cache from another release is rebuilt, so the format may change.
+type cacheFile struct {
 	// Built is in nanoseconds since 1970.
 	Built int64 `json:"built"`
 	// Fingerprint covers the inventory's own bytes too, so damage makes it stale.
@@ -39,29 +39,29 @@ func encode(cfg *config.Config, inv devices.Inventory) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(record{Built: time.Now().UnixNano(), Fingerprint: fingerprint(cfg, inv.Watch, raw), Inventory: raw})
+	return json.Marshal(cacheFile{Built: time.Now().UnixNano(), Fingerprint: fingerprint(cfg, inv.Watch, raw), Inventory: raw})
 }
 
-// readFresh returns the cache in the directory, if it was built since then and still holds.
+// readFresh returns the cache in the directory, if it was built since then and is still valid.
 func readFresh(cfg *config.Config, dir string, since time.Time) (inv devices.Inventory, fresh bool) {
 	file, err := os.Open(filepath.Join(dir, cacheName))
 	if err != nil {
 		return inv, false
 	}
 	defer file.Close()
-	var cached record
+	var cached cacheFile
 	text, err := textfile.ReadAll(file, file.Name(), maxCacheBytes)
 	if err != nil || json.Unmarshal(text, &cached) != nil || json.Unmarshal(cached.Inventory, &inv) != nil {
 		return devices.Inventory{}, false
 	}
 	built := time.Unix(0, cached.Built)
-	if built.Before(since) || troubled(inv) && time.Since(built).Abs() > troubledLifetime {
+	if built.Before(since) || hasErrors(inv) && time.Since(built).Abs() > lifetimeWithErrors {
 		return inv, false
 	}
 	return inv, cached.Fingerprint == fingerprint(cfg, inv.Watch, cached.Inventory)
 }
 
-func troubled(inv devices.Inventory) bool {
+func hasErrors(inv devices.Inventory) bool {
 	return len(inv.Problems) > 0 ||
 		slices.ContainsFunc(inv.Devices, func(d devices.Device) bool { return d.Problem != "" }) ||
 		slices.ContainsFunc(inv.Drivers, func(d devices.Driver) bool { return d.Problem != "" })
@@ -90,7 +90,7 @@ func fingerprint(cfg *config.Config, watched []devices.Watch, inventory []byte) 
 // stampContent writes a file's bytes, a directory's names, or why there are none.
 func stampContent(hash io.Writer, path string) {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if os.IsNotExist(err) { // as empty: NVIDIA's directory of MIG slices comes and goes with an idle card
+	if os.IsNotExist(err) { // as empty: NVIDIA's directory of MIG instances comes and goes while a GPU is idle
 		fmt.Fprintf(hash, "%q %q %v\n", "", []string{}, nil)
 		return
 	} else if err != nil {

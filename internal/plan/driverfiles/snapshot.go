@@ -21,16 +21,16 @@ import (
 // selinuxLabel lets every container read and run a file, and none write it.
 const selinuxLabel = "system_u:object_r:container_ro_file_t:s0"
 
-// copyPatience lets another refresh copy a driver to a slow disk.
-const copyPatience = 5 * time.Minute
+// copyTimeout lets another refresh copy a driver to a slow disk.
+const copyTimeout = 5 * time.Minute
 
-// item is a file or a link in a stage.
+// item is a file or a link in a snapshot.
 type item struct{ name, source, linkTo string }
 
-// Stage gathers each driver's files under the data directory, and sets its Staged
-// or its Problem. A stage is named for its files and never changes, so an
-// upgrade makes a new one and takes nothing from a running container.
-func Stage(cfg *config.Config, inv devices.Inventory) devices.Inventory {
+// Snapshot links or copies each driver's files into a directory under data_dir, and sets the driver's
+// Staged to that directory, or else its Problem. A snapshot is named after its files and never changes, so
+// an upgrade makes a new one and takes nothing from a running container.
+func Snapshot(cfg *config.Config, inv devices.Inventory) devices.Inventory {
 	dir := filepath.Join(cfg.DataDir, "drivers")
 	_, err := os.Stat(filepath.Join(cfg.Discovery.Root, "sys/fs/selinux/enforce"))
 	labelled := err == nil
@@ -41,14 +41,15 @@ func Stage(cfg *config.Config, inv devices.Inventory) devices.Inventory {
 		if driver.Problem != "" || !hasFiles(*driver) {
 			continue
 		}
-		staged, err := stage(dir, itemsOf(*driver), labelled)
+		snapshot, err := makeSnapshot(dir, itemsOf(*driver), labelled)
 		if err != nil {
-			driver.Problem = fmt.Sprintf("its files could not be staged in %q: %v; fix that or set data_dir, then run accelgate refresh", dir, err)
+			driver.Problem = fmt.Sprintf("its files could not be copied to %q: %v; fix that or set data_dir, then run accelgate refresh",
+				dir, err)
 			continue
 		}
-		driver.Staged, current = staged, append(current, staged)
+		driver.Staged, current = snapshot, append(current, snapshot)
 	}
-	collect(dir, current)
+	collectGarbage(dir, current)
 	return inv
 }
 
@@ -67,13 +68,13 @@ func itemsOf(driver devices.Driver) (items []item) {
 	}
 	for _, file := range driver.Files {
 		if !file.Live {
-			add(item{name: stagedName(file), source: file.Source})
+			add(item{name: snapshotName(file), source: file.Source})
 		}
 	}
 	return items
 }
 
-// keyOf tells files by inode, size and time: reading a gigabyte of them would delay a start.
+// keyOf identifies files by inode, size and modification time: reading a gigabyte of them would delay a container start.
 func keyOf(items []item, labelled bool) (string, error) {
 	sum := fnv.New128a() // only root's files go in; package crypto would slow every program's start
 	fmt.Fprintln(sum, labelled)
@@ -95,14 +96,14 @@ func keyOf(items []item, labelled bool) (string, error) {
 	return fmt.Sprintf("%.12x", sum.Sum(nil)), nil
 }
 
-func stage(dir string, items []item, labelled bool) (string, error) {
+func makeSnapshot(dir string, items []item, labelled bool) (string, error) {
 	key, err := keyOf(items, labelled)
 	if err != nil {
 		return "", err
 	}
-	staged := filepath.Join(dir, key)
-	if whole(staged, items) {
-		return staged, nil
+	snapshot := filepath.Join(dir, key)
+	if isComplete(snapshot, items) {
+		return snapshot, nil
 	}
 	if err := safefs.MkdirAll(dir); err != nil {
 		return "", err
@@ -112,27 +113,29 @@ func stage(dir string, items []item, labelled bool) (string, error) {
 		return "", err
 	}
 	defer lock.Close()
-	// Each file appears by rename, so what a kill or a cleaner left is completed here.
+	// Each file appears by rename, so this completes a snapshot that a kill or a tmpfiles cleaner left partial.
 	for _, item := range items {
-		if err := item.place(staged, labelled); err != nil {
+		if err := item.create(snapshot, labelled); err != nil {
 			return "", err
 		}
 	}
 	if !labelled {
-		return staged, nil
+		return snapshot, nil
 	}
-	return staged, filepath.WalkDir(staged, func(path string, _ fs.DirEntry, err error) error { return errors.Join(err, label(path)) })
+	return snapshot, filepath.WalkDir(snapshot, func(path string, _ fs.DirEntry, err error) error {
+		return errors.Join(err, label(path))
+	})
 }
 
-func whole(staged string, items []item) bool {
+func isComplete(snapshot string, items []item) bool {
 	return !slices.ContainsFunc(items, func(i item) bool {
-		_, err := os.Lstat(filepath.Join(staged, i.name))
+		_, err := os.Lstat(filepath.Join(snapshot, i.name))
 		return err != nil
 	})
 }
 
-func (i item) place(staged string, labelled bool) error {
-	path := filepath.Join(staged, i.name)
+func (i item) create(snapshot string, labelled bool) error {
+	path := filepath.Join(snapshot, i.name)
 	if _, err := os.Lstat(path); err == nil {
 		return nil
 	}
@@ -146,7 +149,7 @@ func (i item) place(staged string, labelled bool) error {
 	if !labelled && unix.Linkat(unix.AT_FDCWD, i.source, unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW) == nil {
 		return nil
 	}
-	draft := filepath.Join(staged, ".draft")
+	draft := filepath.Join(snapshot, ".draft")
 	if err := copyFile(i.source, draft); err != nil {
 		return errors.Join(err, os.RemoveAll(draft))
 	}
@@ -168,12 +171,12 @@ func copyFile(from, to string) error {
 		return err
 	}
 	_, err = io.Copy(target, source)
-	// Synced, since a stage outlasts a power cut and is then taken as whole.
+	// Synced, since a snapshot outlasts a power cut and is then assumed to be complete.
 	return errors.Join(err, target.Chmod(info.Mode().Perm()), target.Sync(), target.Close())
 }
 
 func lockDirectory(dir string) (*os.File, error) {
-	return safefs.LockPath(filepath.Join(dir, lockName), copyPatience)
+	return safefs.LockPath(filepath.Join(dir, lockName), copyTimeout)
 }
 
 func label(path string) error {

@@ -6,7 +6,7 @@ import (
 	"accelgate/internal/testrig"
 )
 
-func TestSalvageNeverGuessesTheRuntime(t *testing.T) {
+func TestWithNothingRememberedTheRuntimeIsNeverGuessed(t *testing.T) {
 	const typo, refused = "[[device]]\nname = acl0\n", "refused"
 	for text, want := range map[string]string{
 		typo:                                  "",
@@ -17,9 +17,9 @@ func TestSalvageNeverGuessesTheRuntime(t *testing.T) {
 		"[runtime\npath = '/crun'\n":          refused,
 		"[runtime]\npaht = '/crun'\n" + typo:  refused,
 	} {
-		path, got := t.TempDir()+"/config.toml", refused
+		path, got := testrig.Dir(t)+"/config.toml", refused
 		testrig.WriteFile(t, path, text, 0o644)
-		if cfg, ok := salvage(path); ok {
+		if cfg := fallback(path); cfg != nil {
 			got = cfg.Runtime.Path
 		}
 		if got != want {

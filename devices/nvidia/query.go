@@ -14,7 +14,7 @@ import (
 // An answer is what NVML or nvidia-smi says.
 type answer struct {
 	report
-	// absence is the problem of a card that is not in the report.
+	// absence is the problem of a GPU that is not in the report.
 	absence string
 }
 
@@ -22,12 +22,12 @@ func answered(source string, found report) answer {
 	return answer{found, fmt.Sprintf("it is on the PCI bus, but %s does not list it; %s", source, resetAdvice)}
 }
 
-// ask returns the answers, and the failures worth telling. A source that hangs,
-// or that the operator chose and that fails, answers with no card.
-func (o Options) ask(ctx context.Context, root sysfs.Root, installed installation) (answers []answer, failures []error) {
+// query returns the answers, and the failures to report. A source that hangs,
+// or that the operator chose and that fails, answers with no GPU.
+func (o Options) query(ctx context.Context, root sysfs.Root, installed installation) (answers []answer, failures []error) {
 	library := installed.nvml()
 	if o.NVML && library != "" {
-		switch found, loaded, err := askNVML(ctx, library); {
+		switch found, loaded, err := queryWithTimeout(ctx, library); {
 		case err != nil && ctx.Err() != nil:
 			return []answer{{absence: err.Error()}}, []error{err}
 		case err != nil:
@@ -40,7 +40,7 @@ func (o Options) ask(ctx context.Context, root sysfs.Root, installed installatio
 	if !o.SMI && !fallback {
 		return answers, failures
 	}
-	switch found, err := o.askSMI(ctx, library); {
+	switch found, err := o.querySMI(ctx, library); {
 	case err == nil:
 		answers = append(answers, answered("nvidia-smi", found))
 	case o.SMI || errors.Is(err, context.DeadlineExceeded):
@@ -49,8 +49,8 @@ func (o Options) ask(ctx context.Context, root sysfs.Root, installed installatio
 	return answers, failures
 }
 
-// askNVML leaves the library behind if it hangs: a call into it cannot be stopped.
-func askNVML(ctx context.Context, library string) (found report, loaded bool, err error) {
+// queryWithTimeout abandons the library if it hangs: a call into it cannot be stopped.
+func queryWithTimeout(ctx context.Context, library string) (found report, loaded bool, err error) {
 	if filepath.IsAbs(library) {
 		if err := vendortool.Vet(library); err != nil {
 			return report{}, false, fmt.Errorf("NVML is not loaded: %w", err)
@@ -70,7 +70,8 @@ func askNVML(ctx context.Context, library string) (found report, loaded bool, er
 	case got := <-done:
 		return got.found, got.loaded, got.err
 	case <-ctx.Done():
-		return report{}, false, fmt.Errorf("NVML timed out; start nvidia-persistenced or raise discovery.timeout, or else %s", resetAdvice)
+		return report{}, false, fmt.Errorf(
+			"NVML timed out; start nvidia-persistenced or raise discovery.timeout, or else %s", resetAdvice)
 	}
 }
 
@@ -78,7 +79,7 @@ func (o Options) smi() string {
 	return vendortool.Locate(o.SMIPath, "nvidia-smi", sysfs.Root(o.DriverRoot))
 }
 
-func (o Options) askSMI(ctx context.Context, library string) (report, error) {
+func (o Options) querySMI(ctx context.Context, library string) (report, error) {
 	var env []string
 	if o.DriverRoot != "/" && o.SMIPath == "" && library != "" && vendortool.Vet(library) == nil {
 		env = []string{"LD_PRELOAD=" + library} // the host's loader does not look below another root
@@ -86,7 +87,7 @@ func (o Options) askSMI(ctx context.Context, library string) (report, error) {
 	output, failed := vendortool.Text(ctx, "discovery.nvidia_smi", o.smi(), env, "-q", "-x")
 	found, err := parseSMI(output)
 	switch {
-	case err == nil: // one sick card fails the program, which still reports the rest
+	case err == nil: // one faulty GPU fails the program, which still reports the rest
 		return found, nil
 	case failed == nil:
 		return report{}, fmt.Errorf("nvidia-smi: %w; check that %q -q -x works", err, o.smi())

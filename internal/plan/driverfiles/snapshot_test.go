@@ -47,8 +47,8 @@ func (h host) install(t *testing.T, version string) devices.Inventory {
 	}}}
 }
 
-func (h host) stage(t *testing.T, inv devices.Inventory) devices.Driver {
-	driver := Stage(h.Config, inv).Drivers[0]
+func (h host) snapshot(t *testing.T, inv devices.Inventory) devices.Driver {
+	driver := Snapshot(h.Config, inv).Drivers[0]
 	if driver.Problem != "" {
 		t.Fatal(driver.Problem)
 	}
@@ -65,7 +65,7 @@ func destinations(plan devices.Plan) string {
 
 func TestCapabilitiesChooseTheMounts(t *testing.T) {
 	h := newHost(t)
-	driver := h.stage(t, h.install(t, "550.1"))
+	driver := h.snapshot(t, h.install(t, "550.1"))
 	for asked, want := range map[string]string{
 		"":                  "compute compute+graphics /usr/bin/nvidia-smi /etc/OpenCL/vendors/nvidia.icd",
 		"Utility , utility": "/usr/bin/nvidia-smi",
@@ -88,7 +88,7 @@ func TestCapabilitiesChooseTheMounts(t *testing.T) {
 
 func TestLiveFileIsMountedWhileItExists(t *testing.T) {
 	h := newHost(t)
-	driver := h.stage(t, h.install(t, "550.1"))
+	driver := h.snapshot(t, h.install(t, "550.1"))
 	testrig.WriteFile(t, h.Discovery.Root+"/driver/socket", "", 0o666)
 	var plan devices.Plan
 	testrig.Check(t, AddTo(&plan, driver, []string{"utility"}))
@@ -97,32 +97,32 @@ func TestLiveFileIsMountedWhileItExists(t *testing.T) {
 	}
 }
 
-func TestOldStageGoesOnceNothingMountsIt(t *testing.T) {
+func TestOldSnapshotGoesOnceNothingMountsIt(t *testing.T) {
 	h := newHost(t)
-	old := h.stage(t, h.install(t, "550.1"))
+	old := h.snapshot(t, h.install(t, "550.1"))
 	point := testrig.Dir(t)
 	testrig.Check(t, unix.Mount(old.Staged+"/compute", point, "", unix.MS_BIND, ""))
 	upgraded := h.install(t, "560.1")
-	current := h.stage(t, upgraded)
-	longAgo := time.Now().Add(-2 * grace)
+	current := h.snapshot(t, upgraded)
+	longAgo := time.Now().Add(-2 * gracePeriod)
 	testrig.Check(t, os.Chtimes(filepath.Join(old.Staged, retiredName), longAgo, longAgo))
-	h.stage(t, upgraded)
+	h.snapshot(t, upgraded)
 	if got := testrig.ReadFile(t, point+"/libcuda.so.1"); got != "550.1" {
 		t.Errorf("the running container has %q", got)
 	}
 
 	testrig.Check(t, unix.Unmount(point, 0))
 	// A mount namespace that another test made meanwhile has a copy of the mount for a while.
-	testrig.Eventually(t, "the old stage to go", func() bool {
-		h.stage(t, upgraded)
-		return errors.Is(AddTo(new(devices.Plan), old, nil), ErrNotStaged)
+	testrig.Eventually(t, "the old snapshot to go", func() bool {
+		h.snapshot(t, upgraded)
+		return errors.Is(AddTo(new(devices.Plan), old, nil), ErrNoSnapshot)
 	})
 	if got := testrig.ReadFile(t, current.Staged+"/compute/libcuda.so.1"); got != "560.1" {
-		t.Errorf("the current stage has %q", got)
+		t.Errorf("the current snapshot has %q", got)
 	}
 }
 
-func TestStageOnAnotherDiskAndAFullOne(t *testing.T) {
+func TestSnapshotOnAnotherDiskAndAFullOne(t *testing.T) {
 	defer unix.Umask(unix.Umask(0o077))
 	h := newHost(t)
 	disk := testrig.Dir(t)
@@ -130,14 +130,14 @@ func TestStageOnAnotherDiskAndAFullOne(t *testing.T) {
 	h.DataDir = disk + "/data"
 	inv := h.install(t, "550.1")
 	free := testrig.FillDisk(t, disk)
-	broken := Stage(h.Config, inv).Drivers[0]
+	broken := Snapshot(h.Config, inv).Drivers[0]
 	if err := AddTo(new(devices.Plan), broken, nil); err == nil || !strings.Contains(err.Error(), "no space left") {
 		t.Fatal(err)
 	}
 	free()
-	staged := h.stage(t, inv).Staged
+	snapshot := h.snapshot(t, inv).Staged
 	for _, name := range []string{"", "../..", "compute", "compute/libcuda.so.1", "files/usr/bin/nvidia-smi"} {
-		info, err := os.Stat(filepath.Join(staged, name))
+		info, err := os.Stat(filepath.Join(snapshot, name))
 		if err != nil || info.Mode().Perm() != 0o755 || info.Size() == 0 {
 			t.Errorf("%q: %v, %v", name, info, err)
 		}
@@ -147,7 +147,7 @@ func TestStageOnAnotherDiskAndAFullOne(t *testing.T) {
 func TestUnderSELinuxCopiesAreLabelled(t *testing.T) {
 	h := newHost(t)
 	testrig.WriteFile(t, h.Discovery.Root+"/sys/fs/selinux/enforce", "1", 0o644)
-	driver := h.stage(t, h.install(t, "550.1"))
+	driver := h.snapshot(t, h.install(t, "550.1"))
 	for path, want := range map[string]bool{
 		driver.Staged + "/compute": true, driver.Staged + "/compute/libcuda.so.550.1": true,
 		driver.Staged + "/files/usr/bin/nvidia-smi": true, driver.Libraries[0].Source: false,

@@ -1,0 +1,13 @@
+package workload
+
+import "accelgate/devices"
+
+// Remaining is the work that the wrapper cannot express in a spec, and passes to `accelgate-hook adopt`.
+// Bundles on disk contain these JSON keys.
+type Remaining struct {
+	// Nodes are the device nodes that the runtime cannot create.
+	Nodes []devices.Node `json:"unmade,omitempty"`
+	// DeviceAllow are the nodes that the runtime may leave out of the systemd unit's DeviceAllow list.
+	// systemd would revoke them at its next reload.
+	DeviceAllow []devices.Node `json:"unlisted,omitempty"`
+}

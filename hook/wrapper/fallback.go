@@ -1,0 +1,82 @@
+package wrapper
+
+import (
+	"cmp"
+	"fmt"
+	"hash/fnv"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"accelgate/config"
+	"accelgate/internal/sys/proc"
+	"accelgate/internal/sys/safefs"
+	"accelgate/internal/text/textfile"
+)
+
+const maxConfigBytes = 1 << 20
+
+// lastGoodFile keeps the runtime and state_dir from the last time that a config file loaded. It cannot be
+// in state_dir, which only the config tells. The result is "" for a rootless user with no runtime directory.
+func lastGoodFile(configPath string) string {
+	dir := "/run"
+	if !proc.HostRoot() {
+		dir = os.Getenv("XDG_RUNTIME_DIR")
+	}
+	configPath, err := filepath.Abs(cmp.Or(configPath, config.DefaultPath))
+	if err != nil || !filepath.IsAbs(dir) {
+		return ""
+	}
+	hash := fnv.New64a()
+	hash.Write([]byte(configPath))
+	return fmt.Sprintf("%s/accelgate-runtime/%016x", dir, hash.Sum64())
+}
+
+// remember saves what fallback will need. It is best effort: a full /run must not stop a container.
+func remember(configPath, runtime, stateDir string) {
+	file, content := lastGoodFile(configPath), runtime+"\x00"+stateDir
+	if saved, _ := os.ReadFile(file); file == "" || string(saved) == content {
+		return
+	}
+	if safefs.MkdirAll(filepath.Dir(file)) == nil {
+		_ = safefs.WriteFile(file, []byte(content), 0o600)
+	}
+}
+
+// fallback stands in for a config that cannot be used, so that a typo does not keep running containers
+// from being stopped. It returns nil if the runtime is unknown: a guess could be another than the configured one.
+func fallback(configPath string) *config.Config {
+	cfg := config.Default()
+	saved, _ := os.ReadFile(lastGoodFile(configPath))
+	if runtime, stateDir, ok := strings.Cut(string(saved), "\x00"); ok {
+		cfg.Runtime.Path, cfg.StateDir = runtime, stateDir
+		return cfg
+	}
+	// The file has been broken since boot. Its [runtime] table may still be valid by itself.
+	configPath = cmp.Or(configPath, config.DefaultPath)
+	text, err := textfile.Read(configPath, maxConfigBytes)
+	if err == nil {
+		cfg, err = config.Parse(configPath, runtimeLines(text))
+	}
+	if err != nil {
+		return nil
+	}
+	return cfg
+}
+
+// runtimeLines returns every line that may belong to the [runtime] table.
+func runtimeLines(text string) string {
+	var kept strings.Builder
+	inside := false
+	for line := range strings.Lines(text) {
+		name, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(line)), "#")
+		name, _, _ = strings.Cut(name, "=")
+		if strings.HasPrefix(name, "[") {
+			inside = strings.Contains(name, "runtime")
+		}
+		if inside || strings.Contains(name, "runtime") {
+			kept.WriteString(line)
+		}
+	}
+	return kept.String()
+}
