@@ -20,12 +20,12 @@ const (
 // Kinds lists every kind, in the order of an inventory.
 func Kinds() []Kind { return []Kind{GPU, FPGA} }
 
-// Device is one accelerator, or one MIG slice of one.
+// Device is one accelerator, or one MIG instance of a GPU.
 type Device struct {
 	Kind Kind `json:"kind"`
-	// Index is the place within the kind. A slice has its GPU's index.
+	// Index counts from 0 within the kind. A MIG instance has its GPU's index.
 	Index int `json:"index"`
-	// Slice is a MIG slice's place within its GPU, and nil for a whole device.
+	// Slice is a MIG instance's index within its GPU, and nil for a physical device.
 	Slice *int `json:"slice,omitempty"`
 	// Vendor is nvidia, amd, intel, xilinx, or what a script or the config says.
 	Vendor string `json:"vendor"`
@@ -40,15 +40,15 @@ type Device struct {
 	NUMANode    *int   `json:"numa_node"`
 	// Name is the vendor tool's name for the device, such as acl0.
 	Name string `json:"name"`
-	// Parent is the ID of a slice's GPU.
+	// Parent is the ID of a MIG instance's GPU.
 	Parent string `json:"parent"`
-	// Nodes are this device's alone, but for a slice, which lists its GPU's
-	// node too. Nodes common to a vendor's devices are its Driver's.
+	// Nodes belong to this device only, except that a MIG instance also lists its
+	// GPU's node. Nodes that all of a vendor's devices need belong to its Driver.
 	Nodes []Node `json:"nodes"`
-	// Usable is set by Inventory.Examine; a provider sets only Problem.
+	// Usable is set by Inventory.Stat; a provider sets only Problem.
 	Usable bool `json:"usable"`
 	// Problem says why the device cannot be granted. A provider need not
-	// report a missing node: Examine finds that anew at each start.
+	// report a missing node: Stat finds that anew at each start.
 	Problem string `json:"problem"`
 	// Bridges are the PCI addresses above the device, from the root port down.
 	Bridges []string `json:"bridges,omitempty"`
@@ -56,7 +56,7 @@ type Device struct {
 	Links map[string]int `json:"links,omitempty"`
 }
 
-// String is the request that names the device: gpu=0, or gpu=0:1 for a slice.
+// String is the request that names the device: gpu=0, or gpu=0:1 for a MIG instance.
 func (d Device) String() string {
 	name := string(d.Kind) + "=" + strconv.Itoa(d.Index)
 	if d.Slice != nil {

@@ -16,7 +16,7 @@ type Driver struct {
 	Libraries []Library    `json:"libraries,omitempty"`
 	Files     []DriverFile `json:"files,omitempty"`
 	// Staged is the directory that a refresh prepared from Libraries and Files,
-	// with one subdirectory a capability. A provider leaves it empty.
+	// with one subdirectory per capability. A provider leaves it empty.
 	Staged string `json:"staged,omitempty"`
 }
 

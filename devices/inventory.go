@@ -6,7 +6,7 @@ import (
 
 // Inventory is what exists on a host.
 type Inventory struct {
-	// Devices are in the order of Kinds, then by index; slices follow their GPU.
+	// Devices are in the order of Kinds, then by index; MIG instances follow their GPU.
 	Devices []Device `json:"devices"`
 	// Drivers say what a vendor's devices need beside their own nodes.
 	Drivers []Driver `json:"drivers,omitempty"`
@@ -27,21 +27,20 @@ type Watch struct {
 	Content bool `json:"content,omitempty"`
 }
 
-// Examine returns the inventory with each device's nodes as they are now, and
-// Usable set.
-func (inv Inventory) Examine() Inventory {
-	examined := make([]Device, len(inv.Devices))
+// Stat returns the inventory with Device.Stat applied to each device.
+func (inv Inventory) Stat() Inventory {
+	current := make([]Device, len(inv.Devices))
 	for i, device := range inv.Devices {
-		examined[i] = device.Examine()
+		current[i] = device.Stat()
 	}
-	inv.Devices = examined
+	inv.Devices = current
 	return inv
 }
 
-// Examine returns the device with its nodes as they are now, and Usable set.
-func (d Device) Examine() Device {
+// Stat returns the device with its nodes as the host has them now, and sets Usable.
+func (d Device) Stat() Device {
 	var err error
-	d.Nodes, err = examineNodes(d.Nodes)
+	d.Nodes, err = statNodes(d.Nodes)
 	switch {
 	case d.Problem != "":
 	case err != nil:
@@ -52,6 +51,12 @@ func (d Device) Examine() Device {
 	d.Usable = d.Problem == ""
 	return d
 }
+
+// Examine is the former name of Stat.
+func (inv Inventory) Examine() Inventory { return inv.Stat() }
+
+// Examine is the former name of Stat.
+func (d Device) Examine() Device { return d.Stat() }
 
 // DriversOf returns the drivers that serve any of the devices.
 func (inv Inventory) DriversOf(devices []Device) []Driver {

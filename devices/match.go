@@ -6,8 +6,8 @@ import (
 )
 
 // Match returns the devices that the item names, usable or not. For all and
-// for a count, those are every device of the kind, slices included. complete
-// is false when a named index, slice or id does not exist.
+// for a count, those are every device of the kind, MIG instances included. complete
+// is false when a named index, MIG instance or id does not exist.
 func (inv Inventory) Match(item Item) (matched []Device, complete bool) {
 	scope := inv.scope(item)
 	if item.All || item.Count > 0 {
@@ -17,7 +17,7 @@ func (inv Inventory) Match(item Item) (matched []Device, complete bool) {
 		matched = matchID(scope, item.ID)
 		return matched, len(matched) > 0
 	}
-	// A vendor's variable skips other vendors' cards, as its own tools do.
+	// A vendor's environment variable skips other vendors' devices, as its own tools do.
 	skipped := 0
 	for _, device := range inv.Devices {
 		switch {
@@ -26,7 +26,7 @@ func (inv Inventory) Match(item Item) (matched []Device, complete bool) {
 			if device.Slice == nil {
 				skipped++
 			}
-		case device.Index-skipped >= item.First && device.Index-skipped <= item.Last && sameSlice(device.Slice, item.Slice):
+		case device.Index-skipped >= item.First && device.Index-skipped <= item.Last && sameInstance(device.Slice, item.Slice):
 			matched = append(matched, device)
 		}
 	}
@@ -37,7 +37,7 @@ func (inv Inventory) scope(item Item) []Device {
 	return slices.DeleteFunc(slices.Clone(inv.Devices), func(d Device) bool { return !item.covers(d) })
 }
 
-// covers lets a device of no stated vendor answer to any vendor's variable.
+// covers lets a device of no stated vendor answer to any vendor's environment variable.
 func (item Item) covers(d Device) bool {
 	return d.Kind == item.Kind && (item.Vendor == "" || d.Vendor == "" || d.Vendor == item.Vendor)
 }
@@ -56,6 +56,6 @@ func matchID(scope []Device, id string) []Device {
 	return nil
 }
 
-func sameSlice(a, b *int) bool {
+func sameInstance(a, b *int) bool {
 	return a == nil && b == nil || a != nil && b != nil && *a == *b
 }

@@ -54,9 +54,9 @@ func (n Node) NumberedPath() string {
 	return fmt.Sprintf("/dev/char/%d:%d", n.Major, n.Minor)
 }
 
-// Examine returns the node with the numbers that it has on the host now.
+// Stat returns the node with the numbers that it has on the host now.
 // Majors change between boots and driver loads, so no stored one is trusted.
-func (n Node) Examine() (Node, error) {
+func (n Node) Stat() (Node, error) {
 	var stat unix.Stat_t
 	if err := unix.Stat(n.Source(), &stat); errors.Is(err, fs.ErrNotExist) {
 		return n, fmt.Errorf("node %q is %w; load its driver or correct the path", n.Source(), ErrNoNode)
@@ -72,22 +72,25 @@ func (n Node) Examine() (Node, error) {
 	return n, nil
 }
 
-// examineNodes keeps a failed node in the list, so that it can be shown.
-func examineNodes(nodes []Node) (examined []Node, first error) {
-	examined = make([]Node, 0, len(nodes))
+// Examine is the former name of Stat.
+func (n Node) Examine() (Node, error) { return n.Stat() }
+
+// statNodes keeps a failed node in the list, so that it can be shown.
+func statNodes(nodes []Node) (current []Node, first error) {
+	current = make([]Node, 0, len(nodes))
 	for _, node := range nodes {
-		node, err := node.Examine()
+		node, err := node.Stat()
 		if err != nil && node.Optional {
 			continue
 		}
-		examined = append(examined, node)
+		current = append(current, node)
 		first = cmp.Or(first, err)
 	}
-	return examined, first
+	return current, first
 }
 
-// serves reports whether something limited to the capabilities offered, or to
-// none, goes to a workload that asked for the capabilities wanted.
+// serves reports whether a workload that asked for the wanted capabilities gets a node
+// that is limited to the offered ones. A node with no such limit goes to every workload.
 func serves(offered, wanted []string) bool {
 	return len(offered) == 0 || slices.ContainsFunc(offered, func(c string) bool {
 		return slices.Contains(wanted, c)

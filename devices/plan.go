@@ -35,7 +35,7 @@ func NewPlan(granted []Device) Plan {
 // AddNodes adds those of the nodes that go with the capabilities, each once,
 // with the numbers that they have on the host now.
 func (p *Plan) AddNodes(nodes []Node, capabilities []string) error {
-	nodes, err := examineNodes(slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool {
+	nodes, err := statNodes(slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool {
 		return !serves(n.Capabilities, capabilities)
 	}))
 	if err != nil {

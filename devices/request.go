@@ -31,7 +31,7 @@ type Item struct {
 	// ID is a device's id, name or PCI address.
 	ID          string
 	First, Last int
-	// Slice narrows a single index to one of its MIG slices.
+	// Slice narrows a single index to one of its MIG instances.
 	Slice *int
 }
 
@@ -40,7 +40,7 @@ func ParseRequest(text string) (Request, error) {
 	return parseItems(text, Item{})
 }
 
-// ParseVendorRequest reads a vendor's variable, such as NVIDIA_VISIBLE_DEVICES,
+// ParseVendorRequest reads a vendor's environment variable, such as NVIDIA_VISIBLE_DEVICES,
 // whose items name no kind.
 func ParseVendorRequest(text, vendor string, kind Kind) (Request, error) {
 	return parseItems(text, Item{Kind: kind, Vendor: vendor})
@@ -116,7 +116,7 @@ func parseCount(text string, kind Kind) (int, error) {
 
 func (item *Item) parseSelector(text string) (err error) {
 	first, last, isRange := cutNumbers(text, "-")
-	gpu, slice, isSlice := cutNumbers(text, ":")
+	gpu, instance, isInstance := cutNumbers(text, ":")
 	_, isAddress := ParsePCI(text)
 	switch {
 	case strings.EqualFold(text, "all"):
@@ -125,9 +125,9 @@ func (item *Item) parseSelector(text string) (err error) {
 		return fmt.Errorf("%q cannot stand beside devices; write it alone", text)
 	case isRange:
 		return item.parseRange(first, last)
-	case isSlice:
+	case isInstance:
 		item.Slice = new(int)
-		if *item.Slice, err = parseIndex(slice); err != nil {
+		if *item.Slice, err = parseIndex(instance); err != nil {
 			return err
 		}
 		return item.parseRange(gpu, gpu)

@@ -1,4 +1,4 @@
-// Package cli defines the accelgate program: one file a command.
+// Package cli defines the accelgate program: one file per command.
 package cli
 
 import (
@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -53,19 +52,23 @@ func App() *cli.App {
 // wrong usage, or that of a cli.Exit which a command returns.
 func Main(args []string) int {
 	app := App()
+	var unknownTopic error // the library would exit with 3, and this callback cannot return an error
+	app.CommandNotFound = func(_ *cli.Context, name string) {
+		unknownTopic = cli.Exit(fmt.Sprintf("no help topic for %.100q; see accelgate --help", name), 2)
+	}
 	err := app.Run(flagsFirst(app, args))
+	if err == nil {
+		err = unknownTopic
+	}
 	if err == nil {
 		return 0
 	}
-	if err.Error() != "" {
+	if err.Error() != "" { // cli.Exit("", code) is the library's way to exit silently
 		fmt.Fprintln(os.Stderr, "accelgate:", printable.Text(err.Error()))
 	}
 	// A helper program's exit code is not ours.
 	_, fromHelper := errors.AsType[*exec.ExitError](err)
 	if coded, ok := errors.AsType[cli.ExitCoder](err); ok && !fromHelper {
-		if strings.HasPrefix(err.Error(), "No help topic") { // the library's own code is 3
-			return 2
-		}
 		return coded.ExitCode()
 	}
 	return 1

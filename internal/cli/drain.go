@@ -50,15 +50,15 @@ func drainDevices(c *cli.Context) error {
 	if err := lease.DrainDevices(cfg, chosen, operatorName(), c.String("reason")); err != nil {
 		return err
 	}
-	// Draining is a way round a damaged ledger, so it must not need one.
+	// Draining is part of the recovery from a damaged ledger, so it must work without one.
 	ledger, err := lease.Read(cfg)
 	if err != nil {
 		ledger = &lease.Ledger{}
 	}
 	usage := lease.NewLocator(chosen).Survey(ledger.Held())
-	for place, device := range chosen {
+	for at, device := range chosen {
 		fmt.Fprintf(c.App.Writer, "%s is drained; put it back with: accelgate resume %[1]s\n", device)
-		for _, holder := range usage.Holders(place) {
+		for _, holder := range usage.Holders(at) {
 			fmt.Fprintf(c.App.Writer, "  %s keeps it until it ends\n", holder)
 		}
 	}
@@ -111,7 +111,7 @@ func devicesNamed(inv devices.Inventory, name string) ([]devices.Device, error) 
 	if len(named) == 0 {
 		return nil, noSuchDevice(inv, name)
 	}
-	// A slice goes with its GPU.
+	// A MIG instance is drained with its GPU.
 	return slices.DeleteFunc(slices.Clone(named), func(d devices.Device) bool {
 		return d.Parent != "" && slices.ContainsFunc(named, func(gpu devices.Device) bool { return gpu.ID == d.Parent })
 	}), nil
@@ -126,7 +126,7 @@ func noSuchDevice(inv devices.Inventory, name string) error {
 	return errors.New(strings.Join(slices.Concat([]string{message}, inv.Problems, []string{"see accelgate list"}), "; "))
 }
 
-// operatorName is who typed the command, for the record.
+// operatorName is who typed the command, for status and the audit log.
 func operatorName() string {
 	name := strconv.Itoa(os.Getuid())
 	if account, err := user.Current(); err == nil {

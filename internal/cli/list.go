@@ -31,12 +31,12 @@ Examples:
 			if err != nil {
 				return err
 			}
-			return printInventory(c, inv.Examine())
+			return printInventory(c, inv.Stat())
 		},
 	}
 }
 
-// printInventory fails when discovery did, and found nothing: an empty list would pass for a host with no card.
+// printInventory fails if discovery failed and found nothing: an empty list would look like a host with no device.
 func printInventory(c *cli.Context, inv devices.Inventory) error {
 	if len(inv.Devices) == 0 && len(inv.Problems) > 0 {
 		return fmt.Errorf("no device was found: %s", strings.Join(inv.Problems, "; "))
@@ -80,5 +80,6 @@ func deviceRow(device devices.Device) []string {
 	if !device.Usable {
 		state = "unusable: " + device.Problem
 	}
-	return []string{device.String(), device.Vendor, device.Model, cmp.Or(device.ID, device.Name), device.PCI, memory, numa, strings.Join(nodes, ","), state}
+	id := cmp.Or(device.ID, device.Name)
+	return []string{device.String(), device.Vendor, device.Model, id, device.PCI, memory, numa, strings.Join(nodes, ","), state}
 }

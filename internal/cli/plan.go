@@ -16,8 +16,8 @@ func planCommand() *cli.Command {
 		Name:      "plan",
 		Usage:     "show what a request would get now, and take nothing",
 		ArgsUsage: "REQUEST",
-		Description: `Prints the devices, nodes, cgroup rules, mounts and variables, or the
-refusal that a container would meet.
+		Description: `Prints the devices, nodes, cgroup rules, mounts and environment variables, or
+the refusal that a container would get.
 
 Examples:
   accelgate plan gpu=0,fpga=1

@@ -23,7 +23,7 @@ func refreshCommand() *cli.Command {
 		Name:  "refresh",
 		Usage: "discover the devices again, and rebuild the cache",
 		Description: `The cache notices a reboot, a new driver, a MIG change and an edited
-config by itself. Refresh it after any other change, such as a card that a
+config by itself. Refresh it after any other change, such as a device that a
 discovery script now reports.
 
 Examples:
@@ -50,7 +50,7 @@ func refresh(c *cli.Context) error {
 	if c.IsSet(sinceFlag) {
 		return json.NewEncoder(c.App.Writer).Encode(inv)
 	}
-	return printInventory(c, inv.Examine())
+	return printInventory(c, inv.Stat())
 }
 
 func discoverAndStage(ctx context.Context, cfg *config.Config) devices.Inventory {

@@ -15,7 +15,7 @@ func resumeCommand() *cli.Command {
 		Name:      "resume",
 		Usage:     "put a drained device back in service",
 		ArgsUsage: "DEVICE...",
-		Description: `A drained card that has been removed is forgotten by its id, which status shows.
+		Description: `To forget a drained device that has been removed, give its id, which status shows.
 
 Examples:
   sudo accelgate resume gpu=2

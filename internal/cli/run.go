@@ -37,32 +37,32 @@ Examples:
   sudo accelgate run --wait=30m --devices gpu:1,fpga:1 -- ./bench`,
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "devices", Usage: "the `REQUEST`, such as gpu=0,fpga=1, gpu:2 or none"},
-			&cli.GenericFlag{Name: "wait", Value: &patience{}, Usage: "queue for busy devices; --wait=`DURATION` gives up after that long"},
+			&cli.GenericFlag{Name: "wait", Value: &waitFlag{}, Usage: "queue for busy devices; --wait=`DURATION` gives up after that long"},
 		},
 		Action: run,
 	}
 }
 
-// patience is the value of --wait[=DURATION].
-type patience struct {
+// waitFlag is the value of --wait[=DURATION].
+type waitFlag struct {
 	waits bool
 	limit time.Duration // 0 for none
 }
 
-func (p *patience) IsBoolFlag() bool { return true }
+func (p *waitFlag) IsBoolFlag() bool { return true }
 
-func (p *patience) String() string { return "" }
+func (p *waitFlag) String() string { return "" }
 
-func (p *patience) Set(text string) error {
+func (p *waitFlag) Set(text string) error {
 	if text == "true" || text == "false" { // a bare --wait arrives as true
-		*p = patience{waits: text == "true"}
+		*p = waitFlag{waits: text == "true"}
 		return nil
 	}
 	limit, err := time.ParseDuration(text)
 	if err != nil || limit < 0 {
 		return errors.New("give a length of time with its unit, such as --wait=90s or --wait=2h")
 	}
-	*p = patience{waits: limit > 0, limit: limit}
+	*p = waitFlag{waits: limit > 0, limit: limit}
 	return nil
 }
 
@@ -105,7 +105,7 @@ func run(c *cli.Context) error {
 		Holder: holder, Request: request, Env: command.Environ(),
 		Image: func() (*driverfiles.Image, error) { return box.Image(command) },
 	}
-	if wait, _ := c.Generic("wait").(*patience); wait.waits {
+	if wait, _ := c.Generic("wait").(*waitFlag); wait.waits {
 		var cancel context.CancelFunc
 		workload.Mode = pipeline.Queue
 		workload.Wait, cancel = queueFor(c, wait.limit, suspend)
@@ -116,10 +116,11 @@ func run(c *cli.Context) error {
 		return errors.Join(err, box.Discard())
 	}
 	if len(plan.Devices) > 0 {
-		// No sooner: a kill can strand a process in a sandbox that is half made.
+		// Tie the lease to the cgroup only once the sandbox is complete. A kill before
+		// then can leave a process behind in it, which must not keep the devices.
 		command.Starting = func() error { return lease.Move(cfg, holder.Key, holder.Pid, box.Cgroup) }
 	}
-	command.Stopping = func() { _ = lease.MarkStopping(cfg, holder.Key) } // without it, counts only fail sooner
+	command.Stopping = func() { _ = lease.MarkStopping(cfg, holder.Key) } // if this fails, counts just do not wait
 	code, err := box.Run(plan, command)
 	switch {
 	case err != nil:

@@ -92,8 +92,8 @@ func printStatus(out io.Writer, report status.Report) error {
 		return nil
 	}
 	rows = [][]string{{"QUEUE", "WAITS FOR", "NAME", "USER", "SINCE", "COMMAND"}}
-	for place, waiter := range report.Queue {
-		rows = append(rows, append([]string{strconv.Itoa(place + 1), waiter.Request}, holderCells(waiter)...))
+	for i, waiter := range report.Queue {
+		rows = append(rows, append([]string{strconv.Itoa(i + 1), waiter.Request}, holderCells(waiter)...))
 	}
 	fmt.Fprintln(out)
 	return printTable(out, rows)

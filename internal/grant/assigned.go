@@ -1,6 +1,7 @@
 package grant
 
 import (
+	"cmp"
 	"fmt"
 
 	"accelgate/config"
@@ -10,12 +11,15 @@ import (
 
 // Assignment is the devices that a scheduler, such as YARN, chose for a workload.
 type Assignment struct {
-	Devices []devices.Device
+	// Scheduler is its name in messages, such as "YARN".
+	Scheduler string
+	Devices   []devices.Device
 	// Exclusive are those of Devices that no other workload may have meanwhile. The rest are shared.
 	Exclusive []devices.Device
-	// Optional are those of Devices that are left out when unavailable, where any other is a refusal.
+	// Optional are those of Devices that are left out if they are unavailable. Any other
+	// unavailable device refuses the whole assignment.
 	Optional []devices.Device
-	// Skipped is told why an optional device was left out.
+	// Skipped, if set, is told why each optional device was left out of a successful grant.
 	Skipped func(error)
 }
 
@@ -36,34 +40,40 @@ func itemFor(device devices.Device) devices.Item {
 // TakeAssigned leases an assignment to the holder, in place of any lease with the same key:
 // a scheduler's ids are unique, so that lease is from an earlier launch of the same workload.
 func TakeAssigned(cfg *config.Config, inv devices.Inventory, assignment Assignment, holder lease.Holder) ([]devices.Device, error) {
-	return taking{cfg: cfg, inv: inv, request: assignment.Request(), holder: holder, assignment: &assignment}.try()
+	attempt := attempt{cfg: cfg, inv: inv, request: assignment.Request(), holder: holder, assignment: &assignment}
+	granted, err := attempt.take()
+	if err == nil && assignment.Skipped != nil {
+		for _, reason := range attempt.skipped { // after the lock is released, because Skipped may block
+			assignment.Skipped(reason)
+		}
+	}
+	return granted, err
 }
 
-// resolveAssigned applies the rules for named devices to each assigned one.
-func (r *resolver) resolveAssigned(a *Assignment) error {
-	for _, device := range a.Devices {
-		err := r.takeAssigned(device, device.In(a.Exclusive))
-		if err != nil && !device.In(a.Optional) {
-			return fmt.Errorf("the scheduler allocated an unavailable device: %w", err)
+// resolveAssigned marks the assigned devices, by the same rules as devices that a request names.
+// It returns why any optional ones were left out.
+func (r *resolver) resolveAssigned(a *Assignment) (skipped []error, err error) {
+	for _, item := range a.Request() {
+		positions, exists := r.match(item)
+		if !exists {
+			return nil, r.unknown(item)
 		}
-		if err != nil && a.Skipped != nil {
-			a.Skipped(err)
+		at := positions[0]
+		device, wanted, why := r.inv.Devices[at], shared, r.obstacleToSharing(at)
+		if device.In(a.Exclusive) {
+			wanted = exclusive
+		}
+		if why == noObstacle && wanted == exclusive && r.usage.Used(at) {
+			why = inUse
+		}
+		switch {
+		case why == noObstacle:
+			r.marks[at] = wanted
+		case device.In(a.Optional):
+			skipped = append(skipped, fmt.Errorf("%s is %s", device, r.describeObstacle(at, why)))
+		default:
+			return nil, r.refuseAssigned(cmp.Or(a.Scheduler, "the scheduler"), at, why)
 		}
 	}
-	return nil
-}
-
-func (r *resolver) takeAssigned(device devices.Device, exclusively bool) error {
-	if err := r.takeNamed(itemFor(device)); err != nil || !exclusively {
-		return err
-	}
-	places, _ := r.match(itemFor(device))
-	for _, place := range places {
-		if r.usage.Used(place) {
-			r.marks[place] = awaited
-			return fmt.Errorf("%s cannot be shared here, and %s uses it; start again once that has ended", device, r.usage.Holders(place)[0])
-		}
-		r.marks[place] = exclusive
-	}
-	return nil
+	return skipped, nil
 }

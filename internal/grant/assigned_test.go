@@ -1,6 +1,7 @@
 package grant
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -35,5 +36,31 @@ func TestAssignedDevicesObeyTheSameRules(t *testing.T) {
 	}
 	if len(skipped) != 2 {
 		t.Errorf("the reasons for skipping two devices are %v", skipped)
+	}
+}
+
+func TestAnAssignedDevicesRefusalAdvisesTheOperator(t *testing.T) {
+	h := newHost(t, 5, 0)
+	gpus := h.inv.Devices
+	h.gets("owner", "gpu:1", "gpu=0")
+	h.gets("sharer", "gpu=1", "gpu=1")
+	testrig.Check(t, lease.DrainDevices(h.cfg, gpus[2:3], "root", "ECC errors"))
+	gpus[3].Problem = "it fell off the bus"
+	h.cfg.Policy.Allowed = "gpu=0-3"
+	for i, want := range []string{
+		"YARN allocated gpu=0, which is held exclusively by another workload; submit the job again later",
+		"YARN allocated gpu=1, which is in use by another workload and cannot be shared; submit the job again later",
+		"YARN allocated gpu=2, which is drained (ECC errors); the node's operator can run accelgate resume gpu=2, or remove it",
+		"YARN allocated gpu=3, which is unusable (it fell off the bus); the node's operator can repair it",
+		"YARN allocated gpu=4, which is not in policy.allowed; the node's operator can add it there",
+	} {
+		assignment := Assignment{Scheduler: "YARN", Devices: gpus[i : i+1], Exclusive: gpus[1:2]}
+		_, err := TakeAssigned(h.cfg, h.inv, assignment, h.holder("job"))
+		if err == nil || !strings.HasPrefix(err.Error(), want) || errors.Is(err, ErrUnavailable) != (i == 3) {
+			t.Fatalf("got %v, want %q", err, want)
+		}
+		if i < 2 {
+			h.blockedBy(err, []string{"owner", "sharer"}[i])
+		}
 	}
 }

@@ -1,9 +1,9 @@
 // Package grant turns a request into devices. It applies policy.allowed, drains
 // and leases, and says why when the answer is no.
 //
-// An inventory need not be Examined: the devices that come back are, and they
-// are in the inventory's order. Grants are audited here. A caller may try again
-// after a refusal, so it hands the last one to lease.Refused itself.
+// Granted devices come back in the inventory's order, with their nodes' current
+// numbers (see devices.Device.Stat). Grants are written to the audit log here.
+// Refusals are not, because pipeline.Admit may try again; it logs the last one.
 package grant
 
 import (
@@ -19,16 +19,16 @@ import (
 
 const releasePoll = 20 * time.Millisecond
 
-// Take leases the devices of a request to the holder, in place of its key's
-// earlier lease. A count that would fit once stopping containers have gone waits
-// for them, up to allocation.release_wait.
+// Take leases the devices of a request to the holder, replacing any earlier lease
+// with the same key. A count request that would fit once stopping containers have
+// exited waits for them, up to allocation.release_wait.
 func Take(cfg *config.Config, inv devices.Inventory, request devices.Request, holder lease.Holder) ([]devices.Device, error) {
-	return taking{cfg: cfg, inv: inv, request: request, holder: holder}.soon()
+	return (&attempt{cfg: cfg, inv: inv, request: request, holder: holder}).takeWithRetry()
 }
 
-// TakeMore is Take, but the live lease of the holder's key keeps its devices.
+// TakeMore is Take, but adds to the holder's live lease instead of replacing it.
 func TakeMore(cfg *config.Config, inv devices.Inventory, request devices.Request, holder lease.Holder) ([]devices.Device, error) {
-	return taking{cfg: cfg, inv: inv, request: request, holder: holder, extends: true}.soon()
+	return (&attempt{cfg: cfg, inv: inv, request: request, holder: holder, extends: true}).takeWithRetry()
 }
 
 // Preview returns what Take would grant now. It takes nothing, and needs no root.
@@ -43,7 +43,7 @@ func Preview(cfg *config.Config, inv devices.Inventory, request devices.Request)
 	return preview(cfg, inv, request, ledger)
 }
 
-// Rootless resolves a request for an engine that has no part in the ledger.
+// Rootless resolves a request for a rootless engine, which cannot write the ledger and takes no lease.
 func Rootless(cfg *config.Config, inv devices.Inventory, request devices.Request) ([]devices.Device, error) {
 	if request.Counts() {
 		return nil, fmt.Errorf("request %q: a rootless engine has no device cgroup and no shared ledger, "+
@@ -52,8 +52,8 @@ func Rootless(cfg *config.Config, inv devices.Inventory, request devices.Request
 	return preview(cfg, inv, request, &lease.Ledger{})
 }
 
-// Describe resolves a request for a CDI spec, which outlasts today's leases. It ignores the drain
-// of a named device too: the spec's hook checks both when a container starts.
+// Describe resolves a request for a CDI spec, which is used long after it is written. So it ignores
+// leases, and the drain of a named device: the spec's hook checks both when a container starts.
 func Describe(cfg *config.Config, inv devices.Inventory, request devices.Request) ([]devices.Device, error) {
 	r, err := newResolver(cfg, inv, &lease.Ledger{}, "")
 	if err != nil {
@@ -79,8 +79,8 @@ func preview(cfg *config.Config, inv devices.Inventory, request devices.Request,
 	return r.marked(shared, exclusive), nil
 }
 
-// taking is one holder's try for a request.
-type taking struct {
+// attempt is one holder's attempt to lease the devices of a request.
+type attempt struct {
 	cfg     *config.Config
 	inv     devices.Inventory
 	request devices.Request
@@ -88,51 +88,47 @@ type taking struct {
 
 	extends, queues bool
 	assignment      *Assignment // nil unless a scheduler chose the devices
+	skipped         []error     // why optional devices of the assignment were left out
 }
 
-func (t taking) soon() ([]devices.Device, error) {
-	if len(t.request) == 0 {
+// takeWithRetry repeats take for as long as only stopping workloads are in the way.
+func (a *attempt) takeWithRetry() ([]devices.Device, error) {
+	if len(a.request) == 0 {
 		return nil, nil
 	}
-	patience := t.cfg.Allocation.ReleaseWait.Duration
+	timeout := a.cfg.Allocation.ReleaseWait.Duration
 	for begun := time.Now(); ; time.Sleep(releasePoll) {
-		granted, err := t.try()
-		if busy, ok := errors.AsType[*busyError](err); ok && busy.passing && patience > 0 {
-			if time.Since(begun) < patience {
+		granted, err := a.take()
+		if busy, ok := errors.AsType[*busyError](err); ok && busy.transient && timeout > 0 {
+			if time.Since(begun) < timeout {
 				continue
 			}
-			err = fmt.Errorf("after %s (allocation.release_wait): %w", patience, err)
+			err = fmt.Errorf("after %s (allocation.release_wait): %w", timeout, err)
 		}
 		return granted, err
 	}
 }
 
-// try makes one attempt under the ledger's lock.
-func (t taking) try() (granted []devices.Device, err error) {
+// take resolves the request and records the result, in one update of the ledger.
+func (a *attempt) take() (granted []devices.Device, err error) {
 	var refusal error
-	err = lease.Update(t.cfg, func(ledger *lease.Ledger) error {
-		mine, err := ledger.Begin(t.holder, t.request.String())
+	err = lease.Update(a.cfg, func(ledger *lease.Ledger) error {
+		granted = nil
+		mine, err := a.begin(ledger)
 		if err != nil {
 			return err
 		}
-		if t.extends {
-			ledger.Extend(mine)
-		} else if t.assignment != nil {
-			ledger.End(mine.Key)
-		} else if err := ledger.Supersede(mine); err != nil {
-			return err
-		}
-		r, err := newResolver(t.cfg, t.inv, ledger, t.holder.Key)
+		r, err := newResolver(a.cfg, a.inv, ledger, a.holder.Key)
 		if err != nil {
 			return err
 		}
-		r.queues = t.queues
-		if t.assignment != nil {
-			refusal = r.resolveAssigned(t.assignment)
+		r.queues = a.queues
+		if a.assignment != nil {
+			a.skipped, refusal = r.resolveAssigned(a.assignment)
 		} else {
-			refusal = r.resolve(t.request)
+			refusal = r.resolve(a.request)
 		}
-		if _, busy := errors.AsType[*busyError](refusal); busy && t.queues {
+		if _, busy := errors.AsType[*busyError](refusal); busy && a.queues {
 			return ledger.Enqueue(mine, r.marked(shared, awaited))
 		} else if refusal != nil {
 			return refusal
@@ -146,4 +142,19 @@ func (t taking) try() (granted []devices.Device, err error) {
 		return nil, err
 	}
 	return granted, refusal
+}
+
+// begin starts the holder's new lease, and deals with any earlier lease that has the same key.
+func (a *attempt) begin(ledger *lease.Ledger) (*lease.Lease, error) {
+	mine, err := ledger.Begin(a.holder, a.request.String())
+	switch {
+	case err != nil:
+	case a.extends:
+		ledger.Extend(mine)
+	case a.assignment != nil:
+		ledger.End(mine.Key)
+	default:
+		err = ledger.Supersede(mine)
+	}
+	return mine, err
 }

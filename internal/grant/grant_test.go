@@ -21,13 +21,11 @@ func TestIndicesShareAndCountsExclude(t *testing.T) {
 	h.gets("b", "fpga=0,gpu=GPU-0,0", "gpu=0,fpga=0")
 	h.gets("c", "gpu:1,fpga=0", "gpu=1,fpga=0")
 	h.gets("d", "fpga=0,gpu=all", "gpu=0,gpu=2,fpga=0")
-	if err := h.refuses("gpu=0-1", `gpu=1 is held exclusively by container "c"`); !errors.Is(err, lease.ErrHeld) || errors.Is(err, ErrUnavailable) {
-		t.Errorf("%v matches the wrong errors", err)
+	held := h.refuses("gpu=0-1", "gpu=1 is held exclusively by another workload")
+	if h.blockedBy(held, `container "c" has gpu=1`); errors.Is(held, ErrUnavailable) {
+		t.Errorf("%v would make discovery run again", held)
 	}
-	if _, err := TakeAssigned(h.cfg, h.inv, Assignment{Devices: h.inv.Devices[1:2]}, h.holder("yarn")); !errors.Is(err, lease.ErrHeld) {
-		t.Errorf("assigning a held device: %v", err)
-	}
-	h.refuses("gpu:1", "0 of 3 free", `container "a" has gpu=0`, `container "d" has gpu=0,gpu=2`, "run --wait")
+	h.blockedBy(h.refuses("gpu:1", "0 of 3 free", "run --wait"), `container "a" has gpu=0`, `container "d" has gpu=0,gpu=2`)
 	h.end("c")
 	h.gets("e", "gpu:1", "gpu=1")
 }
@@ -36,11 +34,11 @@ func TestARefusalTakesNothing(t *testing.T) {
 	h := newHost(t, 1, 1)
 	h.gets("a", "fpga:1", "fpga=0")
 	h.refuses("gpu:1,fpga:1", "fpga:1: 0 of 1 free")
-	h.refuses("fpga=all", `every fpga in service is held exclusively: container "a"`)
+	h.blockedBy(h.refuses("fpga=all", "every fpga in service is held exclusively"), `container "a"`)
 	h.gets("b", "gpu:1", "gpu=0")
 }
 
-func TestWhatIsOutOfServiceIsPassedOverOrRefused(t *testing.T) {
+func TestWhatIsOutOfServiceIsSkippedOrRefused(t *testing.T) {
 	h := newHost(t, 5, 0)
 	h.inv.Problems = []string{"the script\x1b[2J timed out"}
 	h.inv.Devices[0].Problem = "it fell off the bus"
@@ -48,24 +46,24 @@ func TestWhatIsOutOfServiceIsPassedOverOrRefused(t *testing.T) {
 	testrig.Check(t, lease.DrainDevices(h.cfg, h.inv.Devices[2:3], "root", "too hot"))
 	h.cfg.Policy.Allowed = "gpu=0-2,4,9"
 	for request, phrases := range map[string][]string{
-		"gpu=0":     {"gpu=0 is unusable: it fell off the bus", `the script\x1b[2J timed out`},
+		"gpu=0":     {"gpu=0 is unusable (it fell off the bus)", `the script\x1b[2J timed out`},
 		"gpu=1":     {"GPU-1\" is missing"},
 		"gpu=4-5":   {"no such gpu", "gpu=0 (unusable: it fell", `gpu=2 (drained: "too hot")`, "gpu=3 (not in policy.allowed)", "gpu=4 (GPU-4)"},
 		"gpu=GPU-9": {"no such gpu"},
-		"gpu:2":     {"only 1 can be had"},
-		"fpga=all":  {"no fpga can be had", "this host has only gpu=0"},
+		"gpu:2":     {"only 1 available"},
+		"fpga=all":  {"no fpga is available", "this host has only gpu=0"},
 	} {
 		if err := h.refuses(request, phrases...); !errors.Is(err, ErrUnavailable) {
 			t.Errorf("%v is not ErrUnavailable", err)
 		}
 	}
-	h.refuses("gpu=2", `drained: "too hot"`, "accelgate resume gpu=2")
+	h.refuses("gpu=2", "gpu=2 is drained (too hot)", "accelgate resume gpu=2")
 	h.refuses("gpu=3", "policy.allowed")
 	h.gets("a", "gpu=all", "gpu=4")
 	h.gets("a", "gpu:1", "gpu=4")
 }
 
-func TestGrantedDevicesAreExaminedAndTheInventoryIsNot(t *testing.T) {
+func TestGrantedDevicesHaveCurrentNumbersAndTheInventoryIsUnchanged(t *testing.T) {
 	h := newHost(t, 1, 0)
 	granted, err := Take(h.cfg, h.inv, h.request("gpu:1"), h.holder("a"))
 	if err != nil || !granted[0].Usable || granted[0].Nodes[0].Rule() != "c 1:3 rw" || h.inv.Devices[0].Usable {
@@ -73,18 +71,18 @@ func TestGrantedDevicesAreExaminedAndTheInventoryIsNot(t *testing.T) {
 	}
 }
 
-func TestASliceAndItsGPUExcludeEachOther(t *testing.T) {
-	h := withSlices(t)
+func TestAMIGInstanceAndItsGPUExcludeEachOther(t *testing.T) {
+	h := withMIG(t)
 	h.gets("a", "gpu:1", "gpu=1")
 	h.gets("b", "gpu=0:1", "gpu=0:1")
-	h.refuses("gpu:1", `container "b" has gpu=0`)
+	h.blockedBy(h.refuses("gpu:1"), `container "b" has gpu=0`)
 	h.end("b")
 	h.gets("c", "gpu:1", "gpu=0")
-	h.refuses("gpu=MIG-0", `held exclusively by container "c"`)
+	h.blockedBy(h.refuses("gpu=MIG-0", "held exclusively"), `container "c"`)
 }
 
-func TestPolicyAndDrainsKnowSlices(t *testing.T) {
-	h := withSlices(t)
+func TestPolicyAndDrainsKnowMIGInstances(t *testing.T) {
+	h := withMIG(t)
 	h.cfg.Policy.Allowed = "gpu=0:1"
 	h.gets("a", "gpu=all", "gpu=0:1")
 	h.cfg.Policy.Allowed = "gpu=0"
@@ -101,9 +99,9 @@ func TestALeaseFollowsItsDevice(t *testing.T) {
 	h.gets("b", "gpu:1", "gpu=1")
 	h.inv.Devices = slices.Delete(h.inv.Devices, 0, 1)
 	h.inv.Devices[0].Index, h.inv.Devices[1].Index = 0, 1
-	h.refuses("gpu=0", `container "b"`)
+	h.blockedBy(h.refuses("gpu=0"), `container "b"`)
 	h.inv.Devices[0].ID = "renamed"
-	h.refuses("gpu=0", `container "b"`)
+	h.blockedBy(h.refuses("gpu=0"), `container "b"`)
 	h.gets("c", "gpu:1", "gpu=1")
 }
 
@@ -118,7 +116,7 @@ func TestALiveContainerKeepsItsKey(t *testing.T) {
 	if got := outcome(TakeMore(h.cfg, h.inv, h.request("gpu=1"), h.holder("a"))); got != "gpu=1" {
 		t.Errorf("TakeMore got %q", got)
 	}
-	h.refuses("gpu:1", `container "a" has gpu=0,gpu=1`)
+	h.blockedBy(h.refuses("gpu:1"), `container "a" has gpu=0,gpu=1`)
 }
 
 func TestPreviewAndRootlessTakeNothing(t *testing.T) {

@@ -1,6 +1,7 @@
 package grant
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -40,13 +41,13 @@ func (h *host) device(kind devices.Kind, index int, id string) devices.Device {
 	return devices.Device{Kind: kind, Index: index, ID: id, Nodes: []devices.Node{{Path: h.dir + "/" + id}}}
 }
 
-// withSlices has two GPUs, the first of them cut in two.
-func withSlices(t testing.TB) *host {
+// withMIG has two GPUs, the first of them partitioned into two MIG instances.
+func withMIG(t testing.TB) *host {
 	h := newHost(t, 1, 0)
 	for i := range 2 {
-		slice := h.device(devices.GPU, 0, fmt.Sprint("MIG-", i))
-		slice.Slice, slice.Parent, slice.Nodes = &i, "GPU-0", append(slice.Nodes, h.inv.Devices[0].Nodes...)
-		h.inv.Devices = append(h.inv.Devices, slice)
+		instance := h.device(devices.GPU, 0, fmt.Sprint("MIG-", i))
+		instance.Slice, instance.Parent, instance.Nodes = &i, "GPU-0", append(instance.Nodes, h.inv.Devices[0].Nodes...)
+		h.inv.Devices = append(h.inv.Devices, instance)
 	}
 	h.inv.Devices = append(h.inv.Devices, h.device(devices.GPU, 1, "GPU-1"))
 	return h
@@ -98,4 +99,18 @@ func (h *host) refuses(request string, phrases ...string) error {
 		}
 	}
 	return err
+}
+
+// blockedBy checks that a refusal names its holders for the audit log, and not in its text.
+func (h *host) blockedBy(refusal error, holders ...string) {
+	h.t.Helper()
+	conflict, ok := errors.AsType[lease.Conflict](refusal)
+	if !ok || strings.Contains(refusal.Error(), "container") || !strings.Contains(refusal.Error(), "accelgate status") {
+		h.t.Fatalf("%q is no conflict, names a holder, or does not say where to look", refusal)
+	}
+	for _, holder := range holders {
+		if !strings.Contains(conflict.Holders(), holder) {
+			h.t.Fatalf("the holders are %q, want %q", conflict.Holders(), holder)
+		}
+	}
 }

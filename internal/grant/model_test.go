@@ -20,7 +20,7 @@ func TestAnyOrderOfRequestsKeepsCountsExclusive(t *testing.T) {
 	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == seed.DefValue {
 		testrig.Check(t, seed.Value.Set("1"))
 	}
-	h := withSlices(t)
+	h := withMIG(t)
 	h.inv.Devices = append(h.inv.Devices, h.device(devices.GPU, 2, "GPU-2"))
 	requests := rapid.SampledFrom([]string{"gpu:1", "gpu:2", "gpu=all", "gpu=0", "gpu=0:0", "gpu=0:1", "gpu=1", "gpu=2"})
 	type holding struct {

@@ -30,7 +30,7 @@ func Queue(ctx context.Context, cfg *config.Config, inv devices.Inventory, reque
 	if len(request) == 0 {
 		return nil, nil
 	}
-	granted, err := taking{cfg: cfg, inv: inv, request: request, holder: holder, queues: true}.inTurn(ctx, waiting, suspend)
+	granted, err := (&attempt{cfg: cfg, inv: inv, request: request, holder: holder, queues: true}).inTurn(ctx, waiting, suspend)
 	if err != nil {
 		// If this fails, the place still ends with the holder's process.
 		_ = lease.Update(cfg, func(ledger *lease.Ledger) error {
@@ -41,9 +41,9 @@ func Queue(ctx context.Context, cfg *config.Config, inv devices.Inventory, reque
 	return granted, err
 }
 
-func (t taking) inTurn(ctx context.Context, waiting func(reason string), suspend <-chan os.Signal) ([]devices.Device, error) {
+func (a *attempt) inTurn(ctx context.Context, waiting func(reason string), suspend <-chan os.Signal) ([]devices.Device, error) {
 	for told := ""; ; {
-		granted, err := t.try()
+		granted, err := a.take()
 		busy, ok := errors.AsType[*busyError](err)
 		if !ok {
 			return granted, err
@@ -54,7 +54,8 @@ func (t taking) inTurn(ctx context.Context, waiting func(reason string), suspend
 		told = busy.reason
 		select {
 		case <-ctx.Done():
-			return nil, fmt.Errorf("gave up waiting (%w): %s", context.Cause(ctx), busy.reason)
+			busy.fix = "try again later, or wait longer"
+			return nil, fmt.Errorf("gave up waiting (%w): %w", context.Cause(ctx), busy)
 		case <-suspend:
 			stopHere()
 		case <-time.After(min(queuePoll*time.Duration(1+busy.ahead), slowestQueuePoll)):

@@ -53,7 +53,7 @@ func (w waiter) gets(want string) {
 func TestNobodyOvertakesAWaitingCount(t *testing.T) {
 	h := newHost(t, 2, 1)
 	h.gets("a", "gpu:1", "gpu=0")
-	big := h.queues("big", "gpu:2", `1 of 2 free: container "a" has gpu=0`)
+	big := h.queues("big", "gpu:2", "1 of 2 free")
 	small := h.queues("small", "gpu:1", "1 ahead in the queue")
 	named := h.queues("named", "gpu=1", "2 ahead in the queue")
 	h.refuses("gpu:1", "1 of 2 free, 3 ahead in the queue")
@@ -65,10 +65,10 @@ func TestNobodyOvertakesAWaitingCount(t *testing.T) {
 	named.gets("gpu=1")
 }
 
-func TestACountPassesOverWhatAnEarlierWaiterNames(t *testing.T) {
+func TestACountSkipsWhatAnEarlierWaiterNames(t *testing.T) {
 	h := newHost(t, 3, 0)
 	h.gets("a", "gpu:1", "gpu=0")
-	named := h.queues("named", "gpu=0,1", `gpu=0 is held exclusively by container "a"`)
+	named := h.queues("named", "gpu=0,1", "gpu=0 is held exclusively")
 	h.gets("b", "gpu:1", "gpu=2")
 	h.refuses("gpu:1", "1 ahead in the queue")
 	h.end("a")
@@ -104,5 +104,5 @@ func TestWhatCanNeverFitDoesNotWait(t *testing.T) {
 	}
 	both := h.queues("c", "gpu:2", "0 of 2 free")
 	testrig.Check(t, lease.DrainDevices(h.cfg, h.inv.Devices[:1], "", ""))
-	both.gets("refused: gpu:2: only 1 can be had")
+	both.gets("refused: gpu:2: only 1 available")
 }

@@ -15,27 +15,124 @@ import (
 // inventory may be out of date, so a caller can refresh it and try once more.
 var ErrUnavailable = errors.New("unavailable")
 
-// A message lists this many devices or holders, and counts the rest.
-const maxListed = 16
+const (
+	// A message lists this many devices or holders, and counts the rest.
+	maxListed = 16
+
+	seeHolders = "accelgate status and the audit log name the holders"
+	tryLater   = "try again later, or queue with accelgate run --wait"
+)
 
 type unavailableError struct{ text string }
 
 func (e unavailableError) Error() string { return e.text }
 func (unavailableError) Unwrap() error   { return ErrUnavailable }
 
-// busyError is a refusal that others' leases or places in the queue cause.
+// busyError is a refusal caused by other workloads' leases, or by the queue. A tenant reads its
+// text, so the text says nothing about those workloads. Only the audit log gets Holders.
 type busyError struct {
-	reason  string
-	full    error // the reason with its fix
-	passing bool  // those in the way are stopping
-	ahead   int
+	reason, fix string
+	holders     func() string // nil if only the queue is in the way
+	transient   bool          // the holders are stopping, so a short wait will do
+	ahead       int           // the number of waiters before this request
 }
 
-func (e *busyError) Error() string { return e.full.Error() }
-func (e *busyError) Unwrap() error { return e.full }
+func (e *busyError) Error() string { return e.reason + "; " + e.fix + "; " + seeHolders }
 
-func newBusy(reason string, passing bool) *busyError {
-	return &busyError{reason: reason, passing: passing, full: errors.New(reason + "; stop a holder, or queue with accelgate run --wait")}
+// Holders implements lease.Conflict.
+func (e *busyError) Holders() string {
+	if e.holders == nil {
+		return ""
+	}
+	return e.holders()
+}
+
+// obstacle is why one particular device cannot be granted.
+type obstacle int
+
+const (
+	noObstacle obstacle = iota
+	forbidden
+	drained
+	unusable
+	heldExclusively
+	inUse // by a shared lease, which stops only a workload that needs the device exclusively
+)
+
+// outOfService returns the obstacle that applies whoever holds the device.
+func (r *resolver) outOfService(at int) obstacle {
+	_, isDrained := r.drains.Of(r.inv.Devices[at])
+	switch {
+	case !r.allowed[at]:
+		return forbidden
+	case isDrained:
+		return drained
+	case r.unusable(at):
+		return unusable
+	}
+	return noObstacle
+}
+
+// describeObstacle completes the sentence "gpu=2 is ...".
+func (r *resolver) describeObstacle(at int, why obstacle) string {
+	switch drain, _ := r.drains.Of(r.inv.Devices[at]); {
+	case why == forbidden:
+		return "not in policy.allowed"
+	case why == drained && drain.Reason == "":
+		return "drained"
+	case why == drained:
+		return fmt.Sprintf("drained (%.200s)", printable.Line(drain.Reason))
+	case why == unusable:
+		return fmt.Sprintf("unusable (%.500s)", printable.Line(r.stat(at).Problem))
+	case why == heldExclusively:
+		return "held exclusively by another workload"
+	}
+	return "in use by another workload and cannot be shared"
+}
+
+// refuseNamed refuses a device that the request named.
+func (r *resolver) refuseNamed(at int, why obstacle) error {
+	device := r.inv.Devices[at]
+	reason := fmt.Sprintf("%s is %s", device, r.describeObstacle(at, why))
+	switch why {
+	case forbidden:
+		return fmt.Errorf("%s, which is %.200q; ask for one of those, or add it there", reason, r.policy)
+	case drained:
+		return fmt.Errorf("%s; ask for another, or put it back with %s", reason, r.resumeCommand(at))
+	case unusable:
+		return r.unavailable(device.Kind, reason)
+	default:
+		return &busyError{reason: reason, fix: fmt.Sprintf("ask for %s:1 to get a free one", device.Kind), holders: r.holdersOf(at)}
+	}
+}
+
+// refuseAssigned refuses a device that a scheduler chose. The job's user cannot ask for another,
+// so the advice is for the node's operator.
+func (r *resolver) refuseAssigned(scheduler string, at int, why obstacle) error {
+	reason := fmt.Sprintf("%s allocated %s, which is %s", scheduler, r.inv.Devices[at], r.describeObstacle(at, why))
+	advise := func(fix string) string {
+		return fmt.Sprintf("%s; the node's operator can %s, or remove it from the devices that %s schedules", reason, fix, scheduler)
+	}
+	switch why {
+	case forbidden:
+		return errors.New(advise("add it there"))
+	case drained:
+		return errors.New(advise("run " + r.resumeCommand(at)))
+	case unusable:
+		return unavailableError{advise("repair it")}
+	default:
+		fix := "submit the job again later, or ask the node's operator to end that workload"
+		return &busyError{reason: reason, fix: fix, holders: r.holdersOf(at)}
+	}
+}
+
+// resumeCommand ends the drain that affects a device, which may be its GPU's or its MIG instance's.
+func (r *resolver) resumeCommand(at int) string {
+	drain, _ := r.drains.Of(r.inv.Devices[at])
+	if now := slices.IndexFunc(r.inv.Devices, drain.Is); now >= 0 {
+		return "accelgate resume " + r.inv.Devices[now].String()
+	}
+	return "accelgate resume " + drain.ID
 }
 
 func noun(item devices.Item) string { return strings.TrimSpace(item.Vendor + " " + string(item.Kind)) }
@@ -43,46 +140,17 @@ func noun(item devices.Item) string { return strings.TrimSpace(item.Vendor + " "
 func (r *resolver) unknown(item devices.Item) error {
 	cause := fmt.Sprintf("%.200s: no such %s", item, noun(item))
 	if item.Vendor != "" && item.ID == "" {
-		cause += ", counting that vendor's cards from 0"
+		cause += ", counting that vendor's devices from 0"
 	}
 	return r.unavailable(item.Kind, cause)
 }
 
-// outOfService says why a named device cannot be granted, whoever holds it.
-func (r *resolver) outOfService(place int) error {
-	device := r.examine(place)
-	if !r.allowed[place] {
-		return fmt.Errorf("%s is not allowed: policy.allowed is %.200q; ask for one of those, or add it there", device, r.policy)
-	}
-	if drain, drained := r.drains.Of(device); drained {
-		return fmt.Errorf("%s is %s; ask for another, or put it back with accelgate resume %s", device, describeDrain(drain), r.nameNow(drain))
-	}
-	if !device.Usable {
-		return r.unavailable(device.Kind, fmt.Sprintf("%s is unusable: %s", device, device.Problem))
-	}
-	return nil
-}
-
-func describeDrain(drain lease.Drain) string {
-	if drain.Reason == "" {
-		return "drained"
-	}
-	return fmt.Sprintf("drained: %.200q", drain.Reason)
-}
-
-func (r *resolver) nameNow(drain lease.Drain) string {
-	if at := slices.IndexFunc(r.inv.Devices, drain.Is); at >= 0 {
-		return r.inv.Devices[at].String()
-	}
-	return drain.ID
-}
-
-// unavailable follows a cause with what exists, and what discovery could not do.
+// unavailable adds to a cause the devices that exist, and any failures of discovery.
 func (r *resolver) unavailable(kind devices.Kind, cause string) error {
 	var same, others []string
-	for place, device := range r.inv.Devices {
+	for at, device := range r.inv.Devices {
 		if device.Kind == kind {
-			same = append(same, r.describe(place))
+			same = append(same, r.describe(at))
 		} else {
 			others = append(others, device.String())
 		}
@@ -101,39 +169,42 @@ func (r *resolver) unavailable(kind devices.Kind, cause string) error {
 	return unavailableError{printable.Line(cause) + "; see accelgate list"}
 }
 
-func (r *resolver) describe(place int) string {
-	device := r.examine(place)
-	drain, drained := r.drains.Of(device)
-	switch {
-	case !r.allowed[place]:
-		return device.String() + " (not in policy.allowed)"
-	case drained:
-		return fmt.Sprintf("%s (%s)", device, describeDrain(drain))
-	case !device.Usable:
+func (r *resolver) describe(at int) string {
+	device := r.stat(at)
+	drain, _ := r.drains.Of(device)
+	switch why := r.outOfService(at); {
+	case why == unusable:
 		return fmt.Sprintf("%s (unusable: %.200s)", device, device.Problem)
+	case why == drained && drain.Reason != "":
+		return fmt.Sprintf("%s (drained: %.200q)", device, drain.Reason)
+	case why != noObstacle:
+		return fmt.Sprintf("%s (%s)", device, r.describeObstacle(at, why))
 	case device.ID != "":
 		return fmt.Sprintf("%s (%.80s)", device, device.ID)
 	}
 	return device.String()
 }
 
-// holdersOf says who has the devices, naming each holder once.
-func (r *resolver) holdersOf(places []int) string {
-	var holders []*lease.Lease
-	held := map[*lease.Lease][]string{}
-	for _, place := range places {
-		for _, holder := range r.usage.Holders(place) {
-			if held[holder] == nil {
-				holders = append(holders, holder)
+// holdersOf returns a function that says who has the devices. It asks the kernel about every
+// holder, so it is called only for a refusal that is logged.
+func (r *resolver) holdersOf(positions ...int) func() string {
+	return func() string {
+		var holders []*lease.Lease
+		held := map[*lease.Lease][]string{}
+		for _, at := range positions {
+			for _, holder := range r.usage.Holders(at) {
+				if held[holder] == nil {
+					holders = append(holders, holder)
+				}
+				held[holder] = append(held[holder], r.inv.Devices[at].String())
 			}
-			held[holder] = append(held[holder], r.inv.Devices[place].String())
 		}
+		parts := make([]string, len(holders))
+		for i, holder := range holders {
+			parts[i] = fmt.Sprintf("%s has %s", holder, joinSome(held[holder], ","))
+		}
+		return joinSome(parts, "; ")
 	}
-	parts := make([]string, len(holders))
-	for i, holder := range holders {
-		parts[i] = fmt.Sprintf("%s has %s", holder, joinSome(held[holder], ","))
-	}
-	return joinSome(parts, "; ")
 }
 
 func joinSome(parts []string, separator string) string {

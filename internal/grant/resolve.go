@@ -10,30 +10,30 @@ import (
 	"accelgate/internal/grant/lease"
 )
 
-// mark is what a request has made of a device.
+// mark is what the request being resolved wants of a device.
 type mark int
 
 const (
 	untouched mark = iota
 	shared
 	exclusive
-	awaited // named, but held by another
+	awaited // named by the request, but held exclusively by another workload
 )
 
-// resolver answers one request from one view of the ledger. It knows devices by
-// their place in the inventory.
+// resolver answers one request from one view of the ledger. It identifies a device
+// by its position in inv.Devices, called "at", which differs from the device's Index.
 type resolver struct {
-	policy   string
-	inv      devices.Inventory
-	allowed  []bool
-	examined map[int]devices.Device
-	marks    []mark
-	drains   lease.DrainList
+	policy    string
+	inv       devices.Inventory
+	allowed   []bool
+	statCache map[int]devices.Device
+	marks     []mark
+	drains    lease.DrainList
 
-	usage  lease.Usage
-	ahead  []*lease.Lease // the queue before this request
-	wished lease.Usage    // the devices that those name
-	queues bool
+	usage     lease.Usage
+	ahead     []*lease.Lease // the waiters before this request
+	queuedFor lease.Usage    // the devices that those waiters name
+	queues    bool           // this request waits in the queue too
 }
 
 func newResolver(cfg *config.Config, inv devices.Inventory, ledger *lease.Ledger, key string) (*resolver, error) {
@@ -48,25 +48,25 @@ func newResolver(cfg *config.Config, inv devices.Inventory, ledger *lease.Ledger
 	size, locator, ahead := len(inv.Devices), lease.NewLocator(inv.Devices), ledger.Ahead(key)
 	r := &resolver{
 		policy: cfg.Policy.Allowed, inv: inv,
-		allowed: allowed, examined: map[int]devices.Device{}, marks: make([]mark, size), drains: drains,
-		usage: locator.Survey(ledger.Held()), ahead: ahead, wished: locator.Survey(ahead),
+		allowed: allowed, statCache: map[int]devices.Device{}, marks: make([]mark, size), drains: drains,
+		usage: locator.Survey(ledger.Held()), ahead: ahead, queuedFor: locator.Survey(ahead),
 	}
 	return r, nil
 }
 
-// match returns the places of the devices that an item names.
-func (r *resolver) match(item devices.Item) (places []int, complete bool) {
+// match returns the positions of the devices that an item names.
+func (r *resolver) match(item devices.Item) (positions []int, complete bool) {
 	matched, complete := r.inv.Match(item) // in the inventory's order
-	for place := 0; len(places) < len(matched); place++ {
-		if r.inv.Devices[place].Key() == matched[len(places)].Key() {
-			places = append(places, place)
+	for at := 0; len(positions) < len(matched); at++ {
+		if r.inv.Devices[at].Key() == matched[len(positions)].Key() {
+			positions = append(positions, at)
 		}
 	}
-	return places, complete
+	return positions, complete
 }
 
 // Allowed says of each device of the inventory whether policy.allowed lets it be
-// handed out. A GPU's slices are allowed with it.
+// handed out. A GPU's MIG instances are allowed with it.
 func Allowed(cfg *config.Config, inv devices.Inventory) ([]bool, error) {
 	policy, err := devices.ParseRequest(cfg.Policy.Allowed)
 	if err != nil {
@@ -84,14 +84,14 @@ func Allowed(cfg *config.Config, inv devices.Inventory) ([]bool, error) {
 		}
 	}
 	allowed := make([]bool, len(inv.Devices))
-	for place, device := range inv.Devices {
-		allowed[place] = kinds[device.Kind] || named[device.Key()] || named[device.PhysicalKey()]
+	for at, device := range inv.Devices {
+		allowed[at] = kinds[device.Kind] || named[device.Key()] || named[device.PhysicalKey()]
 	}
 	return allowed, nil
 }
 
-// resolve marks the request's devices. A refusal that is final comes before one
-// that waiting could lift.
+// resolve marks the request's devices. If several items are refused, it reports the
+// one that waiting is least likely to cure.
 func (r *resolver) resolve(request devices.Request) error {
 	var first *busyError
 	for _, item := range request {
@@ -108,7 +108,7 @@ func (r *resolver) resolve(request devices.Request) error {
 		if err != nil && !ok {
 			return err
 		}
-		if ok && (first == nil || first.passing && !busy.passing) {
+		if ok && (first == nil || first.transient && !busy.transient) {
 			first = busy
 		}
 	}
@@ -123,68 +123,74 @@ func (r *resolver) resolve(request devices.Request) error {
 }
 
 func (r *resolver) takeNamed(item devices.Item) (busy error) {
-	places, complete := r.match(item)
+	positions, complete := r.match(item)
 	if !complete {
 		return r.unknown(item)
 	}
-	for _, place := range places {
-		device := r.inv.Devices[place]
-		if err := r.outOfService(place); err != nil {
-			return err
-		}
-		r.marks[place] = shared
-		if owner := r.usage.Owner(place); owner != nil {
-			r.marks[place] = awaited
-			busy = &busyError{reason: fmt.Sprintf("%s is held exclusively by %s", device, owner), full: lease.HeldError(device, owner)}
+	for _, at := range positions {
+		switch why := r.obstacleToSharing(at); why {
+		case noObstacle:
+			r.marks[at] = shared
+		case heldExclusively:
+			r.marks[at], busy = awaited, r.refuseNamed(at, why)
+		default:
+			return r.refuseNamed(at, why)
 		}
 	}
 	return busy
 }
 
+func (r *resolver) obstacleToSharing(at int) obstacle {
+	why := r.outOfService(at)
+	if why == noObstacle && r.usage.Owner(at) != nil {
+		return heldExclusively
+	}
+	return why
+}
+
 func (r *resolver) takeAll(item devices.Item) error {
-	places, _ := r.match(item)
+	positions, _ := r.match(item)
 	var held []int
 	granted := false
-	for _, place := range places {
-		switch {
-		case !r.offered(place) || !r.examine(place).Usable:
-		case r.usage.Owner(place) != nil:
-			held = append(held, place)
-		default:
-			r.marks[place], granted = shared, true
+	for _, at := range positions {
+		if why := r.obstacleToSharing(at); why == noObstacle {
+			r.marks[at], granted = shared, true
+		} else if why == heldExclusively {
+			held = append(held, at)
 		}
 	}
 	if granted {
 		return nil
 	}
 	if len(held) == 0 {
-		return r.unavailable(item.Kind, fmt.Sprintf("%s: no %s can be had", item, noun(item)))
+		return r.unavailable(item.Kind, fmt.Sprintf("%s: no %s is available", item, noun(item)))
 	}
-	for _, place := range held {
-		r.marks[place] = awaited
+	for _, at := range held {
+		r.marks[at] = awaited
 	}
-	return newBusy(fmt.Sprintf("%s: every %s in service is held exclusively: %s", item, noun(item), r.holdersOf(held)), false)
+	reason := fmt.Sprintf("%s: every %s in service is held exclusively", item, noun(item))
+	return &busyError{reason: reason, fix: tryLater, holders: r.holdersOf(held...)}
 }
 
-// offered is true of a device that neither policy nor a drain keeps back.
-func (r *resolver) offered(place int) bool {
-	_, drained := r.drains.Of(r.inv.Devices[place])
-	return r.allowed[place] && !drained
+// offered reports whether a device is allowed and not drained. Unlike outOfService, it makes no system call.
+func (r *resolver) offered(at int) bool {
+	_, isDrained := r.drains.Of(r.inv.Devices[at])
+	return r.allowed[at] && !isDrained
 }
 
-// examine looks at a device's nodes, once.
-func (r *resolver) examine(place int) devices.Device {
-	if _, done := r.examined[place]; !done {
-		r.examined[place] = r.inv.Devices[place].Examine()
+// stat returns the device with its nodes as they are now. It reads them only once.
+func (r *resolver) stat(at int) devices.Device {
+	if _, done := r.statCache[at]; !done {
+		r.statCache[at] = r.inv.Devices[at].Stat()
 	}
-	return r.examined[place]
+	return r.statCache[at]
 }
 
 func (r *resolver) marked(marks ...mark) []devices.Device {
 	var list []devices.Device
-	for place, mark := range r.marks {
+	for at, mark := range r.marks {
 		if slices.Contains(marks, mark) {
-			list = append(list, r.examine(place))
+			list = append(list, r.stat(at))
 		}
 	}
 	return list

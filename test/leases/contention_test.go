@@ -62,8 +62,9 @@ func TestIndicesShareAndCountsExclude(t *testing.T) {
 			w.start(t, "gpu=0", "gpu0")
 			w.start(t, "gpu=0,fpga=0", "gpu0", "fpga0")
 			owner := w.start(t, "gpu:1", "gpu1")
-			w.refuses(t, "gpu=1", "gpu=1 is held exclusively by container")
-			w.refuses(t, "gpu:2", "1 of 3 free", "has gpu=0", "has gpu=1")
+			holder := w.host.Leases(t)[2].Container
+			w.isBlockedBy(t, "gpu=1", "gpu=1 is held exclusively by another workload", holder, "sh -c", "user ")
+			w.isBlockedBy(t, "gpu:2", "1 of 3 free", holder, "has gpu=0", "has gpu=1")
 			w.refuses(t, "fpga:1", "0 of 1 free")
 			w.start(t, "gpu=all", "gpu0", "gpu2")
 			owner.end(t)
@@ -100,7 +101,7 @@ func TestACountWaitsOnlyForDevicesBeingFreed(t *testing.T) {
 			w.host.Save(t)
 			one := w.start(t, "gpu:2", "gpu0", "gpu1")
 			two := w.start(t, "gpu:1", "gpu2")
-			w.refuses(t, "gpu:1", "0 of 3 free", one.bundle.ID, two.bundle.ID)
+			w.isBlockedBy(t, "gpu:1", "0 of 3 free", one.bundle.ID, two.bundle.ID)
 
 			// On v1 a frozen process keeps even SIGKILL waiting, as a slow driver does.
 			freezer := "/sys/fs/cgroup/freezer" + one.bundle.Spec.Linux.CgroupsPath + "/freezer.state"

@@ -20,7 +20,7 @@ func TestADrainDisturbsNoHolderAndNoIndex(t *testing.T) {
 			holder.end(t)
 
 			w.refuses(t, "gpu=0", "Xid 79", "accelgate resume gpu=0")
-			w.refuses(t, "gpu:3", "only 2 can be had")
+			w.refuses(t, "gpu:3", "only 2 available")
 			w.start(t, "gpu=1", "gpu1")
 			w.start(t, "gpu=all", "gpu1", "gpu2")
 			w.host.Accelgate(t, "resume", "gpu=0").Must(t)

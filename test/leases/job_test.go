@@ -9,7 +9,7 @@ import (
 	"accelgate/internal/testrig"
 )
 
-// way starts workloads on a host, by one way in.
+// way starts workloads on a host, through one integration.
 type way struct {
 	host      *testrig.Host
 	container *testrig.Way // nil for `accelgate run`
@@ -79,6 +79,29 @@ func (w way) refuses(t *testing.T, request string, phrases ...string) {
 		t.Fatalf("%s was granted %q", request, refused.opened())
 	}
 	refused.Wait().MustFail(t, phrases...)
+}
+
+// isBlockedBy checks a refusal for a busy device: the audit log names the holder, and the message does not.
+func (w way) isBlockedBy(t *testing.T, request, phrase string, holders ...string) {
+	t.Helper()
+	refused := w.prepare(t, request)()
+	if refused.runs(t) {
+		t.Fatalf("%s was granted %q", request, refused.opened())
+	}
+	checkBlockedBy(t, w.host, refused.Wait(), phrase, holders...)
+}
+
+func checkBlockedBy(t *testing.T, host *testrig.Host, refusal testrig.Result, phrase string, holders ...string) {
+	t.Helper()
+	refusal.MustFail(t, phrase, "accelgate status and the audit log name the holders")
+	log := testrig.ReadFile(t, host.StateDir+"/audit.log")
+	_, logged, _ := strings.Cut(log[strings.LastIndex(log, `"refusal"`):], `"holders":`)
+	logged, _, _ = strings.Cut(logged, "\n")
+	for _, holder := range holders {
+		if strings.Contains(refusal.Stderr, holder) || !strings.Contains(logged, holder) {
+			t.Errorf("want %q among the logged holders, %s, and not in the message: %s", holder, logged, refusal)
+		}
+	}
 }
 
 // runs waits until the job has tried the devices, or has been refused.

@@ -34,7 +34,7 @@ func TestALeaseEndsWithItsContainer(t *testing.T) {
 				job := w.start(t, "gpu:1", "gpu0")
 				pid := w.container.State(t, job.bundle).Pid
 				job.Stop(syscall.SIGKILL)
-				w.refuses(t, "gpu:1", job.bundle.ID)
+				w.isBlockedBy(t, "gpu:1", "0 of 1 free", job.bundle.ID)
 				testrig.Check(t, syscall.Kill(pid, syscall.SIGKILL))
 				noLeasesSoon(t, w.host)
 			})
@@ -43,7 +43,7 @@ func TestALeaseEndsWithItsContainer(t *testing.T) {
 				bundle.Spec.Linux.Namespaces = []specs.LinuxNamespace{{Type: specs.MountNamespace}}
 				w.container.Start(t, bundle).Must(t)
 				testrig.Eventually(t, "the first process to end", func() bool { return w.container.State(t, bundle).Status == specs.StateStopped })
-				w.refuses(t, "gpu:1", bundle.ID)
+				w.isBlockedBy(t, "gpu:1", "0 of 1 free", bundle.ID)
 				w.container.Delete(t, bundle).Must(t)
 				noLeasesSoon(t, w.host)
 			})
@@ -74,7 +74,7 @@ func TestALeaseMovesToACgroupThatOnlyTheRuntimeKnows(t *testing.T) {
 		if bundle.Saved(t).Hooks == nil {
 			t.Fatal("the wrapper added no hook")
 		}
-		w.refuses(t, "gpu:1", bundle.ID)
+		w.isBlockedBy(t, "gpu:1", "0 of 1 free", bundle.ID)
 		testrig.Check(t, syscall.Kill(w.container.State(t, bundle).Pid, syscall.SIGKILL))
 		noLeasesSoon(t, host)
 	})
@@ -136,8 +136,9 @@ func TestDockerKilledAndRestartedLosesNoLease(t *testing.T) {
 		docker.Stop(syscall.SIGKILL)
 		wantAll(t, host.Accelgate(t, "status").Must(t), id+" ", "sleep 1000")
 		docker.Start(t)
-		docker.Run(t, "--runtime", "accelgate", "-e", "ACCELGATE_DEVICES=gpu:1", "busybox", "true").MustFail(t, "0 of 2 free", id)
-		docker.Run(t, "--gpus", "1", "busybox", "true").MustFail(t, "held exclusively", id)
+		count := docker.Run(t, "--runtime", "accelgate", "-e", "ACCELGATE_DEVICES=gpu:1", "busybox", "true")
+		checkBlockedBy(t, host, count, "0 of 2 free", id)
+		checkBlockedBy(t, host, docker.Run(t, "--gpus", "1", "busybox", "true"), "held exclusively", id)
 
 		docker.Call(t, "restart", "job1").Must(t)
 		host.CheckProbe(t, docker.Call(t, append([]string{"exec", "job1"}, host.Probe()...)...).Must(t), "gpu1")
@@ -152,8 +153,8 @@ func TestADamagedLedgerRefusesAndItsFixWorks(t *testing.T) {
 			ledger := w.host.StateDir + "/leases"
 			w.start(t, "gpu:1", "gpu0")
 			whole := testrig.ReadFile(t, ledger)
-			for _, spoilt := range []string{"", whole[:len(whole)-9], `{"version":7,"leases":[]}`, strings.Replace(whole, "\t1\t", "\t2\t", 1)} {
-				testrig.WriteFile(t, ledger, spoilt, 0o644)
+			for _, damaged := range []string{"", whole[:len(whole)-9], `{"version":7,"leases":[]}`, strings.Replace(whole, "\t1\t", "\t2\t", 1)} {
+				testrig.WriteFile(t, ledger, damaged, 0o644)
 				w.refuses(t, "gpu:1", "drain those devices, then remove "+ledger)
 			}
 			w.host.Accelgate(t, "status").MustFail(t, "remove "+ledger)

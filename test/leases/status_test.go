@@ -77,13 +77,13 @@ func TestStatusShowsHoldersAndTheQueue(t *testing.T) {
 
 		job.end(t)
 		result := waiter.Wait()
-		wantAll(t, result.Must(t)+result.Stderr, "^my turn$", "waiting: gpu:2: 1 of 2 free: .*"+id)
+		wantAll(t, result.Must(t)+result.Stderr, "^my turn$", "waiting: gpu:2: 1 of 2 free$")
 	})
 }
 
 func TestStatusShowsProcessesWithNoLease(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
-		// A stand-in cannot be kept open, so this GPU has the numbers of /dev/full.
+		// A fake device cannot be kept open, so this GPU has the numbers of /dev/full.
 		host := testrig.NewHost(t, 1, 0)
 		node := host.Devices[0].Path
 		testrig.Check(t, os.Remove(node))

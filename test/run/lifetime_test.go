@@ -97,14 +97,16 @@ func TestWaitQueuesFirstComeFirstServed(t *testing.T) {
 	onV2(t, func(t *testing.T, h host) {
 		holder := h.hold(t, "gpu:2", "")
 		name := h.Leases(t)[0].Container
-		h.Accelgate(t, "run", "--devices", "gpu:1", "--", "true").MustFail(t, name)
-		h.Accelgate(t, "run", "--wait=100ms", "--devices", "gpu=0", "--", "true").MustFail(t, "--wait=100ms has passed", name)
+		h.Accelgate(t, "run", "--devices", "gpu:1", "--", "true").MustFail(t, "0 of 2 free")
+		timedOut := h.Accelgate(t, "run", "--wait=100ms", "--devices", "gpu=0", "--", "true")
+		timedOut.MustFail(t, "--wait=100ms has passed", "held exclusively")
+		equal(t, "the message names the holder", strings.Contains(timedOut.Stderr, name), false)
 
 		order := testrig.Dir(t) + "/order"
 		var queued []*testrig.Process
-		for place := range 4 {
-			command := h.Command(t, "run", "--wait", "--devices", "gpu:2", "--", "sh", "-c", fmt.Sprint("echo ", place, " >>", order))
-			notices, err := os.Create(fmt.Sprint(order, place))
+		for position := range 4 {
+			command := h.Command(t, "run", "--wait", "--devices", "gpu:2", "--", "sh", "-c", fmt.Sprint("echo ", position, " >>", order))
+			notices, err := os.Create(fmt.Sprint(order, position))
 			testrig.Check(t, err)
 			command.Stderr = notices
 			queued = append(queued, testrig.Start(t, command))
@@ -116,8 +118,8 @@ func TestWaitQueuesFirstComeFirstServed(t *testing.T) {
 		}
 		queued[1].Stop(syscall.SIGTERM)
 		holder.Stop(syscall.SIGTERM)
-		for _, place := range []int{0, 2, 3} {
-			queued[place].Wait().Must(t)
+		for _, position := range []int{0, 2, 3} {
+			queued[position].Wait().Must(t)
 		}
 		equal(t, "the order", testrig.ReadFile(t, order), "0\n2\n3\n")
 	})

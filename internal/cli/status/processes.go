@@ -28,7 +28,7 @@ type number struct {
 	block        bool
 }
 
-// findUsers lists the processes that have each device open, by its place.
+// findUsers lists the processes that have each device open, by its position in the list.
 func findUsers(list []devices.Device) map[int][]int {
 	owners, users := nodeOwners(list), map[int][]int{}
 	if len(owners) == 0 {
@@ -41,24 +41,24 @@ func findUsers(list []devices.Device) map[int][]int {
 			continue
 		}
 		for _, node := range openNodes(pid) {
-			if place, ours := owners[node]; ours && !slices.Contains(users[place], pid) {
-				users[place] = append(users[place], pid)
+			if at, ours := owners[node]; ours && !slices.Contains(users[at], pid) {
+				users[at] = append(users[at], pid)
 			}
 		}
 	}
 	return users
 }
 
-// nodeOwners gives a GPU's node to the GPU and not its slices, and leaves out a
-// node that several cards list, since having that open says nothing.
+// nodeOwners gives a GPU's node to the GPU and not to its MIG instances. It leaves out a node that
+// several physical devices list, since having that open does not show which one is in use.
 func nodeOwners(list []devices.Device) map[number]int {
 	owners := map[number]int{}
 	common := []number{{}} // a missing node has no number
-	for place, device := range list {
+	for at, device := range list {
 		for _, node := range device.Nodes {
 			key := number{node.Major, node.Minor, node.Block}
 			if first, seen := owners[key]; !seen {
-				owners[key] = place
+				owners[key] = at
 			} else if list[first].Kind != device.Kind || list[first].Index != device.Index {
 				common = append(common, key)
 			}

@@ -18,7 +18,7 @@ type Report struct {
 	Devices []Device `json:"devices"`
 }
 
-// Lease is a holder, or one who waits.
+// Lease is a holder, or a waiter in the queue.
 type Lease struct {
 	Container string    `json:"container"`
 	User      string    `json:"user"`
@@ -70,9 +70,9 @@ type Device struct {
 	State   State        `json:"state"`
 	Problem string       `json:"problem,omitempty"`
 	Drain   *lease.Drain `json:"drain,omitempty"`
-	// Unleased have the device open, and are no part of any lease on it.
+	// Unleased are the processes that have the device open but belong to no lease on it.
 	Unleased []Process `json:"unleased,omitempty"`
-	// Holders include those of a GPU's slices, and of a slice's GPU.
+	// Holders include those of a GPU's MIG instances, and of a MIG instance's GPU.
 	Holders []*Lease `json:"-"`
 }
 
@@ -91,7 +91,7 @@ func Gather(cfg *config.Config, inv devices.Inventory) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	list := inv.Examine().Devices
+	list := inv.Stat().Devices
 	locator, live := lease.NewLocator(list), ledger.Live()
 	report := Report{Leases: []*Lease{}, Queue: []*Lease{}, Devices: make([]Device, len(list))}
 	shown := map[*lease.Lease]*Lease{}
@@ -102,12 +102,12 @@ func Gather(cfg *config.Config, inv devices.Inventory) (Report, error) {
 		report.Queue = append(report.Queue, describe(waiter))
 	}
 	usage, users := locator.Survey(live), findUsers(list)
-	for place, device := range list {
-		row, holders := Device{Name: nameOf(device), Problem: device.Problem}, usage.Holders(place)
+	for at, device := range list {
+		row, holders := Device{Name: nameOf(device), Problem: device.Problem}, usage.Holders(at)
 		for _, holder := range holders {
 			row.Holders = append(row.Holders, shown[holder])
 		}
-		for _, pid := range users[place] {
+		for _, pid := range users[at] {
 			if !slices.ContainsFunc(holders, func(l *lease.Lease) bool { return l.Includes(pid) }) {
 				row.Unleased = append(row.Unleased, describeProcess(pid))
 			}
@@ -115,8 +115,8 @@ func Gather(cfg *config.Config, inv devices.Inventory) (Report, error) {
 		if drain, drained := drains.Of(device); drained {
 			row.Drain = &drain
 		}
-		row.State = row.state(usage.Owner(place) != nil, allowed[place])
-		report.Devices[place] = row
+		row.State = row.state(usage.Owner(at) != nil, allowed[at])
+		report.Devices[at] = row
 	}
 	for _, drain := range drains {
 		if !slices.ContainsFunc(list, drain.Is) {
@@ -153,14 +153,14 @@ func describe(l *lease.Lease) *Lease {
 func (r *Report) addLease(held *lease.Lease, locator lease.Locator, list []devices.Device) *Lease {
 	shown := describe(held)
 	shown.Stopping = held.Stopping()
-	for claim := range held.Claims() {
-		places := locator.Find(claim)
-		for _, place := range places {
-			shown.Devices = append(shown.Devices, Held{nameOf(list[place]), claim.Exclusive})
+	for ref := range held.Refs() {
+		positions := locator.Find(ref)
+		for _, at := range positions {
+			shown.Devices = append(shown.Devices, Held{nameOf(list[at]), ref.Exclusive})
 		}
-		if then, err := devices.ParseRequest(claim.Name); len(places) == 0 && err == nil && len(then) == 1 {
+		if then, err := devices.ParseRequest(ref.Name); len(positions) == 0 && err == nil && len(then) == 1 {
 			name := Name{Kind: then[0].Kind, Index: then[0].First, Slice: then[0].Slice}
-			shown.Devices = append(shown.Devices, Held{name, claim.Exclusive})
+			shown.Devices = append(shown.Devices, Held{name, ref.Exclusive})
 			r.Devices = append(r.Devices, Device{Name: name, State: Missing, Holders: []*Lease{shown}})
 		}
 	}

@@ -30,6 +30,14 @@ type event struct {
 	Devices   []string `json:"devices,omitempty"`
 	Exclusive bool     `json:"exclusive,omitempty"`
 	Reason    string   `json:"reason,omitempty"`
+	Holders   string   `json:"holders,omitempty"`
+}
+
+// Conflict is a refusal that other workloads' leases caused.
+type Conflict interface {
+	error
+	// Holders describes those workloads for the audit log. The refusal's own text must not.
+	Holders() string
 }
 
 func (l *Lease) event(name string) event {
@@ -45,14 +53,17 @@ func Refused(cfg *config.Config, holder Holder, request string, cause error) err
 	if cause == nil {
 		return nil
 	}
-	refusal := (&Lease{Holder: holder.tidy(), Request: request}).event("refusal")
+	refusal := (&Lease{Holder: holder.sanitized(), Request: request}).event("refusal")
 	refusal.Reason = plain(cause.Error(), maxAuditText)
+	if conflict, ok := errors.AsType[Conflict](cause); ok {
+		refusal.Holders = plain(conflict.Holders(), maxAuditText)
+	}
 	_ = locked(cfg, func() error { return audited(cfg, []event{refusal}, func() error { return nil }) })
 	return cause
 }
 
 // audited logs the events and then commits them, so nothing is granted unlogged.
-// If either fails, the lines are taken back. The caller has the lock.
+// If either fails, the lines are removed again. The caller has the lock.
 func audited(cfg *config.Config, events []event, commit func() error) error {
 	if len(events) == 0 {
 		return commit()

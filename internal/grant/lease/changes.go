@@ -1,22 +1,12 @@
 package lease
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"slices"
 
 	"accelgate/config"
-	"accelgate/devices"
 )
-
-// ErrHeld matches a refusal because another workload has the device to itself.
-var ErrHeld = errors.New("held exclusively")
-
-// HeldError is the refusal of a device that the owner holds exclusively.
-func HeldError(device devices.Device, owner *Lease) error {
-	return fmt.Errorf("%s is %w by %s; stop it, or ask for %s:1 to get a free one", device, ErrHeld, owner, device.Kind)
-}
 
 // Move ties a lease to the container's own process and cgroup. It fails if the
 // lease has ended, since its devices may be another's by now.
@@ -52,8 +42,8 @@ func MarkStopping(cfg *config.Config, key string) error {
 	})
 }
 
-// Release drops a lease whose holder is dead, or is the caller with nothing left
-// in its cgroup. The devices are free without it; the audit log hears sooner.
+// Release drops a lease if its holder is dead, or if the holder is the caller and its
+// cgroup is empty. The devices become free anyway; Release makes the audit log say so sooner.
 func Release(cfg *config.Config, key string) error {
 	return visit(cfg, func(l *Lease) bool { return l.answersTo(key) }, func(lease *Lease) {
 		if lease.Alive() && lease.Pid == os.Getpid() && !lease.cgroupLives() {
@@ -62,8 +52,8 @@ func Release(cfg *config.Config, key string) error {
 	})
 }
 
-// Sweep drops the dead leases on a key or a cgroup. Called before a container
-// that asks for nothing is created there, it keeps that from reviving them.
+// Sweep drops the dead leases that have the key or the cgroup. Call it before creating a
+// container that asks for no device: its processes would make those leases look alive again.
 func Sweep(cfg *config.Config, key, cgroup string) error {
 	return visit(cfg,
 		func(l *Lease) bool { return l.answersTo(key) || cgroup != "" && l.Cgroup == cgroup },

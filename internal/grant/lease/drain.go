@@ -45,14 +45,14 @@ func (d Drain) Device() devices.Device {
 	return devices.Device{Kind: d.Kind, Index: d.Index, Slice: d.Slice, ID: d.ID, PCI: d.PCI, Parent: d.Parent}
 }
 
-// Is reports whether this is the drained device. A drain follows the card, not
-// its index; but a failing card may not tell its id, and then its slot counts.
+// Is reports whether this is the drained device. A drain follows the device's id, not
+// its index. A failing device may not report its id, and then the PCI address decides.
 func (d Drain) Is(device devices.Device) bool {
-	tellsID := func(id, pci string) bool { return id != "" && id != pci }
+	hasID := func(id, pci string) bool { return id != "" && id != pci }
 	switch {
 	case d.Kind != device.Kind || (d.Slice == nil) != (device.Slice == nil):
 		return false
-	case tellsID(d.ID, d.PCI) && tellsID(device.ID, device.PCI):
+	case hasID(d.ID, d.PCI) && hasID(device.ID, device.PCI):
 		return d.ID == device.ID
 	case d.PCI != "" && device.PCI != "" && d.Slice == nil:
 		return d.PCI == device.PCI
@@ -60,14 +60,14 @@ func (d Drain) Is(device devices.Device) bool {
 	return d.Device().String() == device.String()
 }
 
-func (d Drain) isSliceOf(gpu devices.Device) bool { return d.Parent != "" && d.Parent == gpu.ID }
+func (d Drain) isInstanceOf(gpu devices.Device) bool { return d.Parent != "" && d.Parent == gpu.ID }
 
 // Of returns the drain that keeps a device out of service: its own, its GPU's,
-// or one of its slices'.
+// or one of its MIG instances'.
 func (list DrainList) Of(device devices.Device) (Drain, bool) {
 	for _, drain := range list {
 		gpu := devices.Device{Kind: device.Kind, Index: device.Index, ID: device.Parent, PCI: device.PCI}
-		if drain.Is(device) || device.Slice != nil && drain.Is(gpu) || drain.isSliceOf(device) {
+		if drain.Is(device) || device.Slice != nil && drain.Is(gpu) || drain.isInstanceOf(device) {
 			return drain, true
 		}
 	}
@@ -103,17 +103,18 @@ func DrainDevices(cfg *config.Config, list []devices.Device, user, reason string
 				drains[at].Reason = cmp.Or(reason, drains[at].Reason)
 				continue
 			}
-			drains = append(drains, Drain{d.Kind, d.Index, d.Slice, d.ID, d.PCI, d.Parent, reason, user, time.Now().UTC().Truncate(time.Second)})
+			now := time.Now().UTC().Truncate(time.Second)
+			drains = append(drains, Drain{d.Kind, d.Index, d.Slice, d.ID, d.PCI, d.Parent, reason, user, now})
 		}
 		return drains
 	})
 }
 
-// ResumeDevices ends the drains of devices and of their slices, and returns those left.
+// ResumeDevices ends the drains of devices and of their MIG instances, and returns those left.
 func ResumeDevices(cfg *config.Config, list []devices.Device, user string) (left DrainList, err error) {
 	err = changeDrains(cfg, list, event{Event: "resume", User: plain(user, maxLabel)}, func(drains DrainList) DrainList {
 		left = slices.DeleteFunc(drains, func(drain Drain) bool {
-			return slices.ContainsFunc(list, func(d devices.Device) bool { return drain.Is(d) || drain.isSliceOf(d) })
+			return slices.ContainsFunc(list, func(d devices.Device) bool { return drain.Is(d) || drain.isInstanceOf(d) })
 		})
 		return left
 	})

@@ -10,12 +10,17 @@ import (
 	"unsafe"
 )
 
-// The ledger is a heading, a line for the host, and a line for each lease and
-// each place in the queue, with tabs between fields:
+// The ledger has a format of its own because every container start reads and rewrites it, under a
+// lock. With 500 leases, a JSON round trip took 12 ms on a loaded machine, and the goal for a whole
+// grant is 5 ms. This format is read without copying, and an unchanged lease is written back as the
+// line that was read. If ledgers of that size stop mattering, JSON would be simpler.
+//
+// It is a heading, a line for the host, and a line for each lease and each waiter in
+// the queue, with tabs between fields:
 //
 //	accelgate-leases VERSION CHECKSUM-OF-THE-REST
 //	BOOT-ID PID-NAMESPACE
-//	held|queued CLAIMS REQUEST KEY ALIAS CGROUP CONTAINER USER COMMAND PID STARTED INODE SIGNALED SINCE
+//	held|queued DEVICES REQUEST KEY ALIAS CGROUP CONTAINER USER COMMAND PID STARTED INODE SIGNALED SINCE
 const (
 	magic         = "accelgate-leases"
 	formatVersion = "1"
@@ -23,7 +28,7 @@ const (
 	queuedWord    = "queued"
 )
 
-// origin says where a ledger's pids mean something.
+// origin is the boot and the pid namespace in which a ledger's pids are valid.
 type origin struct{ boot, pidNamespace string }
 
 func (l *Ledger) encode() []byte {
@@ -44,7 +49,7 @@ func (l *Ledger) encode() []byte {
 func checksum(data []byte) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE(data)) }
 
 func (l *Lease) texts() [8]*string {
-	return [...]*string{&l.claims, &l.Request, &l.Key, &l.Alias, &l.Cgroup, &l.Container, &l.User, &l.Command}
+	return [...]*string{&l.refs, &l.Request, &l.Key, &l.Alias, &l.Cgroup, &l.Container, &l.User, &l.Command}
 }
 
 func (l *Lease) appendLine(text []byte, word string) []byte {
@@ -71,11 +76,11 @@ func decode(data []byte) (*Ledger, error) {
 	heading, body, _ := strings.Cut(ledger.text, "\n")
 	switch fields := strings.Split(heading, "\t"); {
 	case len(fields) < 2 || fields[0] != magic:
-		return nil, errors.New("it does not begin as a ledger does")
+		return nil, errors.New("it has no valid header")
 	case fields[1] != formatVersion:
 		return nil, fmt.Errorf("it has format version %.20q, and this accelgate reads version %s", fields[1], formatVersion)
 	case len(fields) != 3 || fields[2] != checksum(data[len(data)-len(body):]):
-		return nil, errors.New("it is torn or was edited: its checksum is wrong")
+		return nil, errors.New("it is truncated or was edited: its checksum is wrong")
 	}
 	host, body, _ := strings.Cut(body, "\n")
 	ledger.origin.boot, ledger.origin.pidNamespace, _ = strings.Cut(host, "\t")
@@ -97,7 +102,7 @@ func decode(data []byte) (*Ledger, error) {
 	return ledger, nil
 }
 
-// decode leaves the claims as text, and keeps the line to write it back as it is.
+// decode leaves the device references as text, and keeps the line to write it back as it is.
 func (l *Lease) decode(line string) (word string, ok bool) {
 	rest, whole := strings.CutSuffix(line, "\n")
 	word, rest, _ = strings.Cut(rest, "\t")

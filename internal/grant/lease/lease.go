@@ -1,6 +1,6 @@
 // Package lease keeps the ledger of who holds which device, the queue for
-// devices, the drains and the audit log. Nothing has to end a lease: it is alive
-// while its holder's process or cgroup is.
+// devices, the drains and the audit log. No program has to end a lease: it is alive
+// for as long as its holder's process or cgroup is.
 package lease
 
 import (
@@ -34,13 +34,13 @@ type Holder struct {
 	Cgroup string
 }
 
-// Lease is a holder's devices or, in the queue, its wish for them.
+// Lease is the devices that a holder has or, in the queue, waits for.
 type Lease struct {
 	Holder
 	Request string
 	Since   time.Time
 
-	claims   string        // see Claims
+	refs     string        // see Refs
 	started  uint64        // the process's start, in ticks since boot
 	inode    uint64        // the cgroup's, once it is known to be the holder's
 	signaled time.Duration // the uptime at which it was told to stop, or 0
@@ -58,7 +58,7 @@ const (
 )
 
 func newLease(holder Holder, request string) (*Lease, error) {
-	lease := &Lease{Holder: holder.tidy(), Request: request, Since: time.Now(), state: alive}
+	lease := &Lease{Holder: holder.sanitized(), Request: request, Since: time.Now(), state: alive}
 	return lease, lease.bind(holder.Pid, holder.Cgroup)
 }
 
@@ -82,7 +82,7 @@ func (l *Lease) bind(pid int, cgroup string) error {
 	return nil
 }
 
-func (h Holder) tidy() Holder {
+func (h Holder) sanitized() Holder {
 	h.Container, h.Command, h.User = plain(h.Container, maxLabel), plain(h.Command, maxLabel), plain(h.User, maxLabel)
 	return h
 }
@@ -91,7 +91,7 @@ func (h Holder) answersTo(key string) bool {
 	return key != "" && (h.Key == key || h.Alias == key)
 }
 
-// String names the holder in a message.
+// String describes the holder for an operator. A refusal must not show it to another tenant.
 func (h Holder) String() string {
 	name := fmt.Sprintf("container %q", cmp.Or(h.Container, h.Key))
 	switch {

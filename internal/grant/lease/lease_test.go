@@ -126,7 +126,7 @@ func TestARebootEndsEveryLease(t *testing.T) {
 
 func TestAnUnreadableLedgerRefusesAndStaysAsItIs(t *testing.T) {
 	for cause, spoil := range map[string]func(*config.Config){
-		"does not begin":        func(cfg *config.Config) { testrig.WriteFile(t, Path(cfg), "", 0o644) },
+		"no valid header":       func(cfg *config.Config) { testrig.WriteFile(t, Path(cfg), "", 0o644) },
 		`format version "2"`:    func(cfg *config.Config) { testrig.WriteFile(t, Path(cfg), magic+"\t2\tnew\n", 0o644) },
 		"checksum":              func(cfg *config.Config) { testrig.Check(t, os.Truncate(Path(cfg), 60)) },
 		"another pid namespace": func(cfg *config.Config) { forge(t, cfg, func(l *Ledger) { l.origin.pidNamespace = "pid:[1]" }) },
@@ -222,20 +222,20 @@ func TestOthersCanReadAllButTheLockWhateverTheUmask(t *testing.T) {
 	}
 }
 
-func TestADrainFollowsTheCard(t *testing.T) {
-	card := func(index int, id, pci string) devices.Device {
+func TestADrainFollowsTheDevice(t *testing.T) {
+	gpu := func(index int, id, pci string) devices.Device {
 		return devices.Device{Kind: devices.GPU, Index: index, ID: id, PCI: pci}
 	}
 	for name, c := range map[string]struct {
 		then, now devices.Device
 		want      bool
 	}{
-		"moved":                     {card(0, "A", "p0"), card(1, "A", "p1"), true},
-		"replaced":                  {card(0, "A", "p0"), card(0, "B", "p0"), false},
-		"no longer tells its id":    {card(0, "A", "p0"), card(0, "p0", "p0"), true},
-		"tells its id again":        {card(0, "", "p0"), card(0, "A", "p0"), true},
-		"another card at its index": {card(0, "", "p0"), card(0, "A", "p1"), false},
-		"has only an index":         {card(0, "", ""), card(0, "", ""), true},
+		"moved":                       {gpu(0, "A", "p0"), gpu(1, "A", "p1"), true},
+		"replaced":                    {gpu(0, "A", "p0"), gpu(0, "B", "p0"), false},
+		"no longer reports its id":    {gpu(0, "A", "p0"), gpu(0, "p0", "p0"), true},
+		"reports its id again":        {gpu(0, "", "p0"), gpu(0, "A", "p0"), true},
+		"another device at its index": {gpu(0, "", "p0"), gpu(0, "A", "p1"), false},
+		"has only an index":           {gpu(0, "", ""), gpu(0, "", ""), true},
 	} {
 		cfg := newConfig(t)
 		testrig.Check(t, DrainDevices(cfg, []devices.Device{c.then}, "", ""))
@@ -296,7 +296,8 @@ func TestAFullDiskLosesNothing(t *testing.T) {
 		testrig.Check(t, share(cfg, self("a"), gpus(0)))
 		testrig.Check(t, DrainDevices(cfg, gpus(2), "", ""))
 		free := testrig.FillDisk(t, cfg.StateDir)
-		for _, err := range []error{share(cfg, self("b"), gpus(1)), DrainDevices(cfg, gpus(3), "", "")} {
+		refusal := Refused(cfg, self("b"), "gpu=1", share(cfg, self("b"), gpus(1))) // as pipeline.Admit does
+		for _, err := range []error{refusal, DrainDevices(cfg, gpus(3), "", "")} {
 			if !errors.Is(err, syscall.ENOSPC) {
 				t.Errorf("got %v, want a full disk", err)
 			}

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// Each grant checks this many old leases, in turn. Any number above one
-	// keeps the dead from piling up, and no start pays for a long ledger.
+	// Each grant checks this many old leases, in turn. Any number above one keeps
+	// dead leases from piling up, and a small one keeps a long ledger from slowing a start.
 	sweepPerGrant = 3
 	maxQueue      = 1000
 )
@@ -37,22 +37,23 @@ func (l *Ledger) Live() []*Lease {
 // Queue lists those that wait for devices, first come first.
 func (l *Ledger) Queue() []*Lease { return living(l.queue) }
 
-// Ahead lists those that are served before the holder of a key: the whole queue,
-// if it has no place there.
+// Ahead lists the waiters that are served before the holder of a key. That is the
+// whole queue if the holder is not in it.
 func (l *Ledger) Ahead(key string) []*Lease {
-	end := l.placeOf(key)
+	end := l.queuePosition(key)
 	if end < 0 {
 		end = len(l.queue)
 	}
 	return slices.DeleteFunc(living(l.queue[:end]), (*Lease).suspended)
 }
 
-func (l *Ledger) placeOf(key string) int {
+func (l *Ledger) queuePosition(key string) int {
 	return slices.IndexFunc(l.queue, func(waiter *Lease) bool { return waiter.Key == key && waiter.Alive() })
 }
 
-// Begin prepares a lease for Grant, Extend or Enqueue, and ends the leases that
-// earlier containers left on its cgroup and that it would seem to keep alive.
+// Begin prepares a lease for Grant, Extend or Enqueue. If the holder is alone in a cgroup
+// that an earlier container used, Begin ends that container's lease. Otherwise the new
+// process in the cgroup would keep the old lease alive.
 func (l *Ledger) Begin(holder Holder, request string) (*Lease, error) {
 	lease, err := newLease(holder, request)
 	if err != nil {
@@ -69,9 +70,9 @@ func (l *Ledger) Begin(holder Holder, request string) (*Lease, error) {
 	return lease, nil
 }
 
-// Supersede ends the lease that has the same key. It refuses if that belongs to
-// another live container: the runtime will turn the newcomer away, and the first
-// must not lose its devices to it.
+// Supersede ends the lease that has the same key. It refuses if that lease belongs to
+// another live container: the runtime is about to reject the duplicate id, and the
+// first container must keep its devices.
 func (l *Ledger) Supersede(lease *Lease) error {
 	old := l.find(lease.Key)
 	if old == nil {
@@ -79,7 +80,8 @@ func (l *Ledger) Supersede(lease *Lease) error {
 	}
 	joined := lease.inode != 0 && (old.Cgroup == "" || old.Cgroup == lease.Cgroup)
 	if old.Pid != lease.Pid && !joined {
-		return fmt.Errorf("%s already exists and holds %s; delete it first, or use another id", old, strings.Join(old.Names(), ","))
+		return fmt.Errorf("container %q already exists and holds %s; delete it first, or use another id",
+			lease.Container, strings.Join(old.Names(), ","))
 	}
 	old.state = dead
 	return nil
@@ -104,10 +106,10 @@ func (l *Ledger) find(key string) *Lease {
 // Grant enters the lease with its devices, and takes it out of the queue.
 func (l *Ledger) Grant(lease *Lease, exclusive, shared []devices.Device) {
 	for _, device := range exclusive {
-		lease.claim(claimOn(device, true))
+		lease.addRef(refTo(device, true))
 	}
 	for _, device := range shared {
-		lease.claim(claimOn(device, false))
+		lease.addRef(refTo(device, false))
 	}
 	l.Dequeue(lease.Key)
 	for range min(sweepPerGrant, len(l.held)) {
@@ -122,28 +124,28 @@ func (l *Ledger) Grant(lease *Lease, exclusive, shared []devices.Device) {
 // which is about to be granted more.
 func (l *Ledger) Extend(lease *Lease) {
 	if old := l.find(lease.Key); old != nil {
-		lease.claims, lease.Since, lease.Request = old.claims, old.Since, old.Request+","+lease.Request
+		lease.refs, lease.Since, lease.Request = old.refs, old.Since, old.Request+","+lease.Request
 		l.held = slices.DeleteFunc(l.held, func(other *Lease) bool { return other == old })
 	}
 }
 
-// Enqueue gives the lease the last place in the queue, unless it has one. named
-// are the devices that its request names, which counts behind it pass over.
+// Enqueue adds the lease to the end of the queue, unless it is there already. named
+// are the devices that its request names; count requests behind it skip them.
 func (l *Ledger) Enqueue(lease *Lease, named []devices.Device) error {
-	if l.placeOf(lease.Key) >= 0 {
+	if l.queuePosition(lease.Key) >= 0 {
 		return nil
 	}
 	if len(l.Queue()) >= maxQueue {
 		return fmt.Errorf("the queue is at its limit of %d; try again when accelgate status shows fewer", maxQueue)
 	}
 	for _, device := range named {
-		lease.claim(claimOn(device, false))
+		lease.addRef(refTo(device, false))
 	}
 	l.queue = append(l.queue, lease)
 	return nil
 }
 
-// Dequeue gives up a place in the queue.
+// Dequeue removes a waiter from the queue.
 func (l *Ledger) Dequeue(key string) {
 	l.queue = slices.DeleteFunc(l.queue, func(waiter *Lease) bool { return waiter.Key == key })
 }

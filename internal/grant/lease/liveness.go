@@ -13,8 +13,8 @@ import (
 // says yes: a device left idle is better than one handed out twice.
 func (l *Lease) Alive() bool {
 	if l.state == unchecked {
-		// The process comes first. It fills the cgroup before it ends, so in
-		// the other order both could look dead while the container starts.
+		// Check the process first. It puts the container into the cgroup before it
+		// exits, so in the other order both could look dead while the container starts.
 		if l.state = dead; l.processLives() || l.cgroupLives() {
 			l.state = alive
 		}
@@ -33,7 +33,7 @@ func (l *Lease) cgroupLives() bool {
 		return false
 	}
 	if l.inode == 0 {
-		l.inode, l.line = inode, "" // from now on, a new directory of this name is another's
+		l.inode, l.line = inode, "" // from now on, a new cgroup of this name belongs to another workload
 	}
 	return true
 }

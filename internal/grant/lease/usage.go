@@ -6,7 +6,7 @@ import (
 	"accelgate/devices"
 )
 
-// Locator finds claimed devices in a list. Its answers are places in that list.
+// Locator finds the devices of leases in a list of devices. It answers with positions in that list.
 type Locator struct {
 	identities              []identity
 	byID, byNodes, byParent map[digest][]int
@@ -16,74 +16,74 @@ type Locator struct {
 func NewLocator(list []devices.Device) Locator {
 	size := len(list)
 	l := Locator{make([]identity, size), make(map[digest][]int, size), make(map[digest][]int, size), map[digest][]int{}}
-	places := make([]int, size) // nearly every list has one place, and is cut from this
-	add := func(index map[digest][]int, key digest, place int) {
+	positions := make([]int, size) // nearly every entry is one position; slicing this saves an allocation each
+	add := func(index map[digest][]int, key digest, at int) {
 		if known, ok := index[key]; ok {
-			index[key] = append(known, place)
+			index[key] = append(known, at)
 		} else if key != 0 {
-			index[key] = places[place : place+1 : place+1]
+			index[key] = positions[at : at+1 : at+1]
 		}
 	}
-	for place := range list {
-		own := identify(&list[place])
-		l.identities[place], places[place] = own, place
-		add(l.byID, own.id, place)
-		add(l.byNodes, own.nodes, place)
-		add(l.byParent, own.parent, place)
+	for at := range list {
+		own := identify(&list[at])
+		l.identities[at], positions[at] = own, at
+		add(l.byID, own.id, at)
+		add(l.byNodes, own.nodes, at)
+		add(l.byParent, own.parent, at)
 	}
 	return l
 }
 
-// Find returns the claimed device. If its id or its nodes have changed, that is
-// every device with either.
-func (l Locator) Find(claim Claim) []int {
-	sameID := l.byID[claim.id]
-	for i, place := range sameID {
-		if l.identities[place].nodes == claim.nodes {
+// Find returns the device that has both the id and the nodes of the reference. If one
+// of them has changed since the grant, it returns every device that has either.
+func (l Locator) Find(ref DeviceRef) []int {
+	sameID := l.byID[ref.id]
+	for i, at := range sameID {
+		if l.identities[at].nodes == ref.nodes {
 			return sameID[i : i+1 : i+1]
 		}
 	}
-	return slices.Concat(sameID, l.byNodes[claim.nodes])
+	return slices.Concat(sameID, l.byNodes[ref.nodes])
 }
 
-// covered adds a GPU's slices, and a slice's GPU.
-func (l Locator) covered(claim Claim) []int {
-	return append(append(l.Find(claim), l.byParent[claim.id]...), l.byID[claim.parent]...)
+// covered is Find plus a GPU's MIG instances, or a MIG instance's GPU.
+func (l Locator) covered(ref DeviceRef) []int {
+	return append(append(l.Find(ref), l.byParent[ref.id]...), l.byID[ref.parent]...)
 }
 
-// Usage says who is on each device of a list, by its place there. It asks the
+// Usage says who is on each device of a list, by its position there. It asks the
 // kernel about no more holders than an answer needs.
 type Usage struct{ all, exclusive [][]*Lease }
 
-// Survey sorts leases by the devices that they cover.
+// Survey groups leases by the devices that they cover.
 func (l Locator) Survey(leases []*Lease) Usage {
 	usage := Usage{make([][]*Lease, len(l.identities)), make([][]*Lease, len(l.identities))}
 	known := map[string][]int{} // a long ledger is mostly many holders of the same shared devices
 	for _, lease := range leases {
-		places, seen := known[lease.claims]
+		positions, seen := known[lease.refs]
 		if !seen {
-			places = l.place(lease, usage)
+			positions = l.enter(lease, usage)
 		}
 		if !seen && !lease.Exclusive() {
-			known[lease.claims] = places
+			known[lease.refs] = positions
 		}
-		for _, place := range places {
-			usage.all[place] = appendOnce(usage.all[place], lease)
+		for _, at := range positions {
+			usage.all[at] = appendOnce(usage.all[at], lease)
 		}
 	}
 	return usage
 }
 
-// place returns all that a lease covers, and enters what it has to itself.
-func (l Locator) place(lease *Lease, usage Usage) (places []int) {
-	for claim := range lease.Claims() {
-		for _, place := range l.covered(claim) {
-			if places = append(places, place); claim.Exclusive {
-				usage.exclusive[place] = appendOnce(usage.exclusive[place], lease)
+// enter returns all the devices that a lease covers, and records its exclusive ones in usage.
+func (l Locator) enter(lease *Lease, usage Usage) (positions []int) {
+	for ref := range lease.Refs() {
+		for _, at := range l.covered(ref) {
+			if positions = append(positions, at); ref.Exclusive {
+				usage.exclusive[at] = appendOnce(usage.exclusive[at], lease)
 			}
 		}
 	}
-	return places
+	return positions
 }
 
 func appendOnce(leases []*Lease, lease *Lease) []*Lease {
@@ -94,26 +94,26 @@ func appendOnce(leases []*Lease, lease *Lease) []*Lease {
 }
 
 // Listed reports whether any lease covers the device, alive or not.
-func (u Usage) Listed(place int) bool { return len(u.all[place]) > 0 }
+func (u Usage) Listed(at int) bool { return len(u.all[at]) > 0 }
 
 // Used reports whether a live lease covers the device.
-func (u Usage) Used(place int) bool { return slices.ContainsFunc(u.all[place], (*Lease).Alive) }
+func (u Usage) Used(at int) bool { return slices.ContainsFunc(u.all[at], (*Lease).Alive) }
 
 // Owner returns the live lease that holds the device exclusively, or nil.
-func (u Usage) Owner(place int) *Lease {
-	if at := slices.IndexFunc(u.exclusive[place], (*Lease).Alive); at >= 0 {
-		return u.exclusive[place][at]
+func (u Usage) Owner(at int) *Lease {
+	if i := slices.IndexFunc(u.exclusive[at], (*Lease).Alive); i >= 0 {
+		return u.exclusive[at][i]
 	}
 	return nil
 }
 
 // Holders returns the live leases that cover the device.
-func (u Usage) Holders(place int) []*Lease { return living(u.all[place]) }
+func (u Usage) Holders(at int) []*Lease { return living(u.all[at]) }
 
 // BeingFreed reports whether nobody will be left on the device once those that
 // are stopping have gone.
-func (u Usage) BeingFreed(place int) bool {
-	return !slices.ContainsFunc(u.all[place], func(l *Lease) bool { return l.Alive() && !l.Stopping() })
+func (u Usage) BeingFreed(at int) bool {
+	return !slices.ContainsFunc(u.all[at], func(l *Lease) bool { return l.Alive() && !l.Stopping() })
 }
 
 func living(leases []*Lease) []*Lease {

@@ -11,7 +11,7 @@ const (
 	sameNUMANode closeness = 1
 	sharedBridge closeness = 1 << 12
 	directLink   closeness = 1 << 28
-	sameVendor   closeness = 1 << 48 // one program seldom drives two vendors' cards
+	sameVendor   closeness = 1 << 48 // one program seldom drives two vendors' devices
 
 	maxBridges = 15
 	maxLinks   = 255

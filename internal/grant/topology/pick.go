@@ -13,17 +13,20 @@ const (
 	maxSets = 13000
 )
 
-// Pick returns the places in free of count devices, in order; free must have that
+// Pick returns the positions in free of count devices, in order; free must have that
 // many. They are the closest set: of one vendor, then with the most direct links,
 // shared PCIe bridges and pairs on one NUMA node. Among equals it is the set that
 // leaves the others closest together, and then the first.
+//
+// For example, let devices 0 and 1 share an NVLink, and 2 stand alone. A count of 2 gets
+// 0 and 1, the closest pair. A count of 1 gets 2, which leaves that pair for a later request.
 func Pick(free []devices.Device, count int) []int {
-	places := make([]int, 0, count)
+	positions := make([]int, 0, count)
 	if count >= min(len(free), maxConsidered) {
-		for place := range count {
-			places = append(places, place)
+		for at := range count {
+			positions = append(positions, at)
 		}
-		return places
+		return positions
 	}
 	s := newSearch(free[:min(len(free), maxConsidered)], count)
 	if fewSets(len(s.pairs), count) {
@@ -32,9 +35,9 @@ func Pick(free []devices.Device, count int) []int {
 		s.growFromEach()
 	}
 	for members := s.best.members; members != 0; members &= members - 1 {
-		places = append(places, bits.TrailingZeros64(members))
+		positions = append(positions, bits.TrailingZeros64(members))
 	}
-	return places
+	return positions
 }
 
 // fewSets reports whether there are at most maxSets ways to choose count of n.
@@ -81,16 +84,16 @@ func newSearch(free []devices.Device, count int) *search {
 	return s
 }
 
-func (s *search) with(chosen set, place int) set {
+func (s *search) with(chosen set, at int) set {
 	for members := chosen.members; members != 0; members &= members - 1 {
-		chosen.inside += s.pairs[place][bits.TrailingZeros64(members)]
+		chosen.inside += s.pairs[at][bits.TrailingZeros64(members)]
 	}
-	chosen.members |= 1 << place
-	chosen.reach += s.reach[place]
+	chosen.members |= 1 << at
+	chosen.reach += s.reach[at]
 	return chosen
 }
 
-func (s *search) offer(chosen set) {
+func (s *search) keepIfBest(chosen set) {
 	if chosen.beats(s.best) {
 		s.best = chosen
 	}
@@ -99,11 +102,11 @@ func (s *search) offer(chosen set) {
 func (s *search) tryAll(chosen set, from int) {
 	missing := s.count - chosen.size()
 	if missing == 0 {
-		s.offer(chosen)
+		s.keepIfBest(chosen)
 		return
 	}
-	for place := from; place+missing <= len(s.pairs); place++ {
-		s.tryAll(s.with(chosen, place), place+1)
+	for at := from; at+missing <= len(s.pairs); at++ {
+		s.tryAll(s.with(chosen, at), at+1)
 	}
 }
 
@@ -115,14 +118,14 @@ func (s *search) growFromEach() {
 		chosen := s.with(set{}, next)
 		for chosen.size() < s.count {
 			added, closest := s.pairs[next], set{}
-			for place := range gain {
-				gain[place] += added[place]
-				if one := (set{1 << place, gain[place], s.reach[place]}); chosen.members&one.members == 0 && one.beats(closest) {
-					closest, next = one, place
+			for at := range gain {
+				gain[at] += added[at]
+				if one := (set{1 << at, gain[at], s.reach[at]}); chosen.members&one.members == 0 && one.beats(closest) {
+					closest, next = one, at
 				}
 			}
 			chosen = s.with(chosen, next)
 		}
-		s.offer(chosen)
+		s.keepIfBest(chosen)
 	}
 }

@@ -9,10 +9,11 @@ import (
 	"accelgate/devices"
 )
 
-// Claim is one device of a lease. It is written as "!gpu=0:1/ID/NODES/PARENT":
-// the mark of an exclusive hold, the name at the time, and three digests. Indices
-// shift when a card goes and ids can be edited, so either digest finds it again.
-type Claim struct {
+// DeviceRef refers to one device of a lease. It is stored as "!gpu=0:1/ID/NODES/PARENT": a "!"
+// if the device is held exclusively, its name at the time of the grant, and digests of its id,
+// its node paths and, for a MIG instance, its GPU's id. The name is only shown, because indices
+// shift when a device is removed. Either of the first two digests finds the device again.
+type DeviceRef struct {
 	Name      string
 	Exclusive bool
 
@@ -50,11 +51,11 @@ func identify(device *devices.Device) identity {
 	return own
 }
 
-func claimOn(device devices.Device, exclusive bool) Claim {
-	return Claim{device.String(), exclusive, identify(&device)}
+func refTo(device devices.Device, exclusive bool) DeviceRef {
+	return DeviceRef{device.String(), exclusive, identify(&device)}
 }
 
-func (c Claim) encode() string {
+func (c DeviceRef) encode() string {
 	text := fmt.Sprintf("%s/%x/%x/%x", c.Name, uint32(c.id), uint32(c.nodes), uint32(c.parent))
 	if c.Exclusive {
 		return "!" + text
@@ -62,26 +63,26 @@ func (c Claim) encode() string {
 	return text
 }
 
-func (l *Lease) claim(claim Claim) {
-	if text := claim.encode(); !strings.Contains(" "+l.claims+" ", " "+text+" ") {
-		l.claims, l.line = strings.TrimSpace(l.claims+" "+text), ""
+func (l *Lease) addRef(ref DeviceRef) {
+	if text := ref.encode(); !strings.Contains(" "+l.refs+" ", " "+text+" ") {
+		l.refs, l.line = strings.TrimSpace(l.refs+" "+text), ""
 	}
 }
 
-// Claims lists the lease's devices.
-func (l *Lease) Claims() iter.Seq[Claim] {
-	return func(yield func(Claim) bool) {
-		for text := range strings.FieldsSeq(l.claims) {
-			var claim Claim
-			text, claim.Exclusive = strings.CutPrefix(text, "!")
-			claim.Name, text, _ = strings.Cut(text, "/")
-			for _, field := range [...]*digest{&claim.id, &claim.nodes, &claim.parent} {
+// Refs lists the lease's devices.
+func (l *Lease) Refs() iter.Seq[DeviceRef] {
+	return func(yield func(DeviceRef) bool) {
+		for text := range strings.FieldsSeq(l.refs) {
+			var ref DeviceRef
+			text, ref.Exclusive = strings.CutPrefix(text, "!")
+			ref.Name, text, _ = strings.Cut(text, "/")
+			for _, field := range [...]*digest{&ref.id, &ref.nodes, &ref.parent} {
 				var digits string
 				digits, text, _ = strings.Cut(text, "/")
 				number, _ := strconv.ParseUint(digits, 16, 32) // the ledger's checksum vouches for it
 				*field = digest(number)
 			}
-			if !yield(claim) {
+			if !yield(ref) {
 				return
 			}
 		}
@@ -91,11 +92,11 @@ func (l *Lease) Claims() iter.Seq[Claim] {
 // Names lists the lease's devices as they were named when it began.
 func (l *Lease) Names() []string {
 	var names []string
-	for claim := range l.Claims() {
-		names = append(names, claim.Name)
+	for ref := range l.Refs() {
+		names = append(names, ref.Name)
 	}
 	return names
 }
 
-// Exclusive reports whether any device is the holder's alone.
-func (l *Lease) Exclusive() bool { return strings.Contains(l.claims, "!") }
+// Exclusive reports whether any of its devices is held exclusively.
+func (l *Lease) Exclusive() bool { return strings.Contains(l.refs, "!") }
