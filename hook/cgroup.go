@@ -2,11 +2,14 @@ package hook
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"accelgate/devices"
 	"accelgate/internal/sys/cgroup"
@@ -31,17 +34,25 @@ func (c liveContainer) ownCgroup() (ownCgroup, error) {
 		return own, fmt.Errorf("pid %d is in cgroup %q, which is not the one that the spec of %q names; %s",
 			c.pid, group.Dir, c.ID, fix)
 	}
-	pids, err := cgroup.Members(own.leaf)
-	if err != nil {
-		return own, err
+	// The rules of top reach every cgroup below it.
+	var other int
+	found, err := cgroup.FindMember(own.top, func(pid int) bool {
+		other = pid
+		return pid != c.pid && !c.contains(pid) && !isExiting(pid)
+	})
+	if found {
+		return own, fmt.Errorf("cgroup %q also has pid %d, which would gain the devices; %s", own.top, other, fix)
 	}
-	for _, pid := range pids {
-		// A helper of the runtime may be exiting, with no namespace left.
-		if pid != c.pid && !c.contains(pid) && exists(mountNamespace(pid)) {
-			return own, fmt.Errorf("cgroup %q also has pid %d, which would gain the devices; %s", own.leaf, pid, fix)
-		}
+	return own, err
+}
+
+// isExiting is true for a process that has no mount namespace any more, such as a helper of the runtime.
+func isExiting(pid int) bool {
+	_, err := os.Stat(mountNamespace(pid))
+	if errors.Is(err, fs.ErrPermission) { // also the kernel's answer for a process that is reaped during the call
+		_, err = os.Stat(mountNamespace(pid))
 	}
-	return own, nil
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH)
 }
 
 func exists(path string) bool {
