@@ -45,7 +45,7 @@ func (r Root) NodeByNumber(major, minor uint32) (devices.Node, bool) {
 }
 
 func (r Root) numbered(name string, major, minor uint32) (devices.Node, bool) {
-	node, err := r.Node(name).Examine()
+	node, err := r.Node(name).Stat()
 	return node, err == nil && !node.Block && node.Major == major && node.Minor == minor
 }
 

@@ -61,18 +61,6 @@ func (r Root) Glob(pattern string) []string {
 	return matches
 }
 
-// Major finds the character major of the first of these drivers that /proc/devices lists.
-func (r Root) Major(drivers ...string) (major int, ok bool) {
-	character, _, _ := strings.Cut(r.Text("/proc/devices"), "Block devices:")
-	for line := range strings.Lines(character) {
-		if fields := strings.Fields(line); len(fields) == 2 && slices.Contains(drivers, fields[1]) {
-			major, err := strconv.Atoi(fields[0])
-			return major, err == nil
-		}
-	}
-	return 0, false
-}
-
 // is reports whether name itself, not what it links to, has the mode bit.
 func (r Root) is(name string, mode fs.FileMode) bool {
 	info, err := os.Lstat(r.Path(name))
