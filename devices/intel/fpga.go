@@ -114,7 +114,7 @@ func (b board) device(root sysfs.Root, fpga devices.Device) devices.Device {
 	}
 	// A maker's own driver names the node as the board. A PAC's cannot be guessed.
 	node := root.Node("/dev/" + b.physical)
-	if examined, err := node.Examine(); err == nil {
+	if examined, err := node.Stat(); err == nil {
 		fpga.Minor = new(int(examined.Minor))
 	} else if !strings.HasPrefix(b.physical, "acl") {
 		fpga.Problem = cmp.Or(fpga.Problem, fmt.Sprintf("sysfs has no FPGA port at %s; load dfl-pci or intel-fpga-pci",

@@ -9,6 +9,7 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
+	"accelgate/internal/inventory/hostview"
 	"accelgate/internal/sys/proc"
 	"accelgate/internal/sys/safefs"
 )
@@ -29,7 +30,8 @@ func Rebuild(ctx context.Context, cfg *config.Config, since time.Time,
 	cfg = forCaller(cfg)
 	ctx, cancel := context.WithTimeout(ctx, 2*refreshTimeout(cfg)) // for the lock, then for discovery
 	defer cancel()
-	if !proc.HostRoot() && !writable(cfg.StateDir) { // a user with no home
+	// A user with no home has nowhere to store it. Inside a sandbox it would be wrong for the host.
+	if !proc.HostRoot() && !writable(cfg.StateDir) || hostview.Check(cfg.StateDir) != nil {
 		return discover(ctx, cfg), nil
 	}
 	lock, err := lockCache(cfg)

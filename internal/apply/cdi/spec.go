@@ -45,7 +45,7 @@ func (s Source) Specs() (all []specs.Spec, err error) {
 	if err := parser.ValidateVendorName(s.Vendor); err != nil {
 		return nil, fmt.Errorf("%w; use a name such as %s or nvidia.com", err, DefaultVendor)
 	}
-	s.Inventory = s.Inventory.Examine()
+	s.Inventory = s.Inventory.Stat()
 	// A spec needs only the device nodes of a plan. The hook reports a broken driver when a container starts.
 	s.Inventory.Drivers = slices.Clone(s.Inventory.Drivers)
 	for i, driver := range s.Inventory.Drivers {

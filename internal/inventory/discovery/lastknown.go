@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"accelgate/devices"
+	"accelgate/internal/inventory/hostview"
 	"accelgate/internal/inventory/sysfs"
 	"accelgate/internal/sys/safefs"
 )
@@ -59,9 +60,11 @@ func keepIndices(h host, results []result) {
 			}
 		}
 	}
-	if content, err := json.Marshal(now); err == nil && !bytes.Equal(content, saved) && (saved != nil || len(now.Devices) > 0) {
+	content, err := json.Marshal(now)
+	changed := err == nil && !bytes.Equal(content, saved) && (saved != nil || len(now.Devices) > 0)
+	if changed && hostview.Check(h.DataDir) == nil {
 		// Only root can save it, and discovery must work for everyone.
-		_ = os.MkdirAll(h.DataDir, 0o755)
+		_ = safefs.MkdirAll(h.DataDir)
 		_ = safefs.WriteFile(path, content, 0o644)
 	}
 }

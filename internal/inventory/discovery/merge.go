@@ -78,9 +78,9 @@ func differentAddress(a, b devices.Device) bool { return a.PCI != "" && b.PCI !=
 
 // hasNode compares numbers too, since a config may name a link to the node.
 func hasNode(device devices.Device, node devices.Node) bool {
-	node, missing := node.Examine()
+	node, missing := node.Stat()
 	return slices.ContainsFunc(device.Nodes, func(other devices.Node) bool {
-		other, err := other.Examine()
+		other, err := other.Stat()
 		return other.Source() == node.Source() || missing == nil && err == nil && other.Rule() == node.Rule()
 	})
 }

@@ -58,7 +58,7 @@ func TestScriptJSONIsReadInAnyOrder(t *testing.T) {
 		printed, _ := json.Marshal(devices.Inventory{Devices: append([]devices.Device{}, rapid.Permutation(want).Draw(t, "order")...)})
 		got, err := parseScript(string(printed))
 		for i := range got {
-			got[i].Usable = true // that is for Examine to say
+			got[i].Usable = true // that is for Stat to say
 		}
 		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("%s gives %v, %v", printed, got, err)

@@ -48,7 +48,7 @@ func Vet(path string) error {
 		_, err := os.Stat(path)
 		return err
 	}
-	return safefs.CheckTrustedProgram(path)
+	return safefs.CheckConfigured(path)
 }
 
 // Text runs a program, with env beside the fixed environment, and returns what
