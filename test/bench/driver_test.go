@@ -27,7 +27,7 @@ func loadConfig(t *testing.T, host *testrig.Host) (*config.Config, devices.Inven
 	// As the static programs ask: a cache is good only for the release that wrote it.
 	var inv devices.Inventory
 	testrig.Check(t, json.Unmarshal([]byte(host.Accelgate(t, "refresh", "--unless-built-since", "0").Must(t)), &inv))
-	return cfg, inv.Examine()
+	return cfg, inv.Stat()
 }
 
 // byPeer is NVIDIA's runtime in CDI mode, asked for GPU 1. Its spec has the host's nodes
@@ -36,7 +36,7 @@ func byPeer(t *testing.T, host *testrig.Host, rootfs string) starter {
 	_, inv := loadConfig(t, host)
 	nodesOf := func(nodes []devices.Node) (edits []*cdispec.DeviceNode) {
 		for _, node := range nodes {
-			if _, err := node.Examine(); err == nil {
+			if _, err := node.Stat(); err == nil {
 				edits = append(edits, &cdispec.DeviceNode{Path: node.Path, HostPath: node.Source()})
 			}
 		}

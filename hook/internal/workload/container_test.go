@@ -1,25 +1,33 @@
 package workload
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"accelgate/config"
 	"accelgate/devices"
 	"accelgate/internal/apply/ocispec"
 	"accelgate/internal/grant/lease"
+	"accelgate/internal/inventory"
 	"accelgate/internal/testrig"
 )
 
 // newConfig has two GPUs, and a fresh inventory cache.
 func newConfig(t *testing.T) (*testrig.Host, *config.Config) {
 	host := testrig.NewHost(t, 2, 0)
-	host.Accelgate(t, "refresh").Must(t)
 	cfg, err := config.Load(host.Config)
+	testrig.Check(t, err)
+	static, err := cfg.StaticDevices()
+	testrig.Check(t, err)
+	_, err = inventory.Rebuild(t.Context(), cfg, time.Now(), func(context.Context, *config.Config) devices.Inventory {
+		return devices.Inventory{Devices: static}
+	})
 	testrig.Check(t, err)
 	return host, cfg
 }

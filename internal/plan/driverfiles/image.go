@@ -2,7 +2,6 @@ package driverfiles
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -10,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	pathrs "github.com/cyphar/filepath-securejoin/pathrs-lite"
@@ -21,8 +19,8 @@ import (
 	"accelgate/internal/sys/safefs"
 )
 
-// lockTimeout bounds the wait for a root's lock, which a container on that root could keep.
-const lockTimeout = 20 * time.Second
+// lockTimeout bounds the wait for an etcLock.
+const lockTimeout = 5 * time.Second
 
 // Image is a workload's files and environment variables. None of them is trusted.
 type Image struct {
@@ -43,10 +41,11 @@ type view struct {
 	Image
 	// unwritable is true if no file, and so no mount point, can be created in the root.
 	unwritable bool
+	etc        *etcLock
 }
 
 func newView(image Image) view {
-	return view{image, sameFile(image.Root, "/") || unix.Access(image.Root, unix.W_OK) != nil}
+	return view{image, sameFile(image.Root, "/") || unix.Access(image.Root, unix.W_OK) != nil, new(etcLock)}
 }
 
 func sameFile(a, b string) bool {
@@ -125,72 +124,83 @@ func (v view) read(unsafePath string) ([]byte, error) {
 // edit returns a file's new content, or nil if the old one serves.
 type edit func(old []byte) []byte
 
-// rewrite replaces a file of the image by rename, so that a reader sees it
+// rewrite replaces a file in the image's /etc by rename, so that a reader sees it
 // whole and a link in its place is not followed.
 func (v view) rewrite(path string, change edit) error {
 	if _, _, covered := v.mountOver(path); covered || v.unwritable {
 		return unix.EROFS
 	}
-	dir, err := v.ownDirectory(filepath.Dir(path))
+	if err := v.etc.lock(v.Root); err != nil {
+		return err
+	}
+	dir, err := openInImage(v.Root, filepath.Dir(path))
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	if err := safefs.Lock(dir, lockTimeout); err != nil {
-		return err
-	}
 	old, err := v.read(path)
 	if err != nil {
 		return err
 	}
-	if content := change(old); content != nil {
-		return replace(dir, filepath.Base(path), content)
+	content := change(old)
+	if content == nil {
+		return nil
 	}
-	return nil
+	return dir.Replace(filepath.Base(path), bytes.NewReader(content), func(file *os.File) error {
+		// The directory's owner is the container's root user, also in a user namespace.
+		if owner, err := dir.Stat(); err == nil {
+			_ = file.Chown(int(owner.Uid), int(owner.Gid)) // a rootless engine may not, and need not
+		}
+		return file.Chmod(0o644)
+	})
 }
 
-// ownDirectory opens /etc, or a directory in it, through no link. It makes /etc if the image has none.
-func (v view) ownDirectory(path string) (*os.File, error) {
-	dir, err := os.Open(v.Root)
+// openInImage opens /etc, or a directory in it, following no link. It creates /etc if the image has none.
+func openInImage(rootPath, path string) (*safefs.Dir, error) {
+	root, err := safefs.OpenDirFollowing(rootPath)
 	if err != nil {
 		return nil, err
 	}
-	for name := range strings.SplitSeq(path[1:], "/") {
-		if name == "etc" && unix.Mkdirat(int(dir.Fd()), name, 0o755) == nil {
-			_ = unix.Fchmodat(int(dir.Fd()), name, 0o755, unix.AT_SYMLINK_NOFOLLOW) // against the umask, where the kernel can
-		}
-		fd, err := unix.Openat(int(dir.Fd()), name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-		_ = dir.Close()
-		if err != nil {
-			return nil, &fs.PathError{Op: "open", Path: path, Err: err}
-		}
-		dir = os.NewFile(uintptr(fd), path)
+	defer root.Close()
+	created := unix.Mkdirat(root.Fd(), "etc", 0o755) == nil
+	dir, err := root.Enter(strings.Split(path[1:], "/")...)
+	if err != nil {
+		return nil, err
 	}
-	if sameFile(safefs.FDPath(dir.Fd()), path) {
-		return nil, errors.Join(fmt.Errorf("%s is the host's own", path), dir.Close())
+	if sameFile(dir.Handle(), path) {
+		dir.Close()
+		return nil, fmt.Errorf("the container's %s is the host's own", path)
+	}
+	if created {
+		_ = unix.Chmod(dir.Handle(), 0o755) // overrides the umask; we own the directory
 	}
 	return dir, nil
 }
 
-func replace(dir *os.File, name string, content []byte) error {
-	at, draft := int(dir.Fd()), "."+name+".accelgate"
-	_ = unix.Unlinkat(at, draft, 0) // a killed start may have left it
-	fd, err := unix.Openat(at, draft, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
-	if err != nil {
-		return &fs.PathError{Op: "create", Path: filepath.Join(dir.Name(), name), Err: err}
+// etcLock serialises the starts that edit the loader's files in one root filesystem. A running container can
+// hold this lock too, while we hold a lease. So one lock covers all the files, and is waited for only once.
+type etcLock struct {
+	file *os.File
+	err  error
+}
+
+func (l *etcLock) lock(root string) error {
+	if l.file != nil || l.err != nil {
+		return l.err
 	}
-	file := os.NewFile(uintptr(fd), filepath.Join(dir.Name(), name))
-	// The directory's owner is the container's root, also in a user namespace.
-	if info, err := dir.Stat(); err == nil {
-		owner := info.Sys().(*syscall.Stat_t)
-		_ = file.Chown(int(owner.Uid), int(owner.Gid)) // a rootless engine may not, and need not
+	var dir *safefs.Dir
+	if dir, l.err = openInImage(root, "/etc"); l.err != nil {
+		return l.err
 	}
-	_, err = file.Write(content)
-	if err = errors.Join(err, file.Chmod(0o644), file.Close()); err == nil {
-		err = unix.Renameat(at, draft, at, name)
+	defer dir.Close()
+	if l.file, l.err = dir.Reopen(); l.err == nil {
+		l.err = safefs.Lock(l.file, lockTimeout)
 	}
-	if err != nil {
-		_ = unix.Unlinkat(at, draft, 0)
+	return l.err
+}
+
+func (l *etcLock) unlock() {
+	if l.file != nil {
+		l.file.Close()
 	}
-	return err
 }

@@ -32,6 +32,7 @@ func ConfigureLoader(plan *devices.Plan, image Image) error {
 		return nil
 	}
 	v := newView(image)
+	defer v.etc.unlock()
 	var entries []ldcache.Entry
 	for _, driver := range plan.Drivers {
 		var newer []ldcache.Entry
@@ -42,6 +43,7 @@ func ConfigureLoader(plan *devices.Plan, image Image) error {
 			}
 		}
 		entries = slices.Concat(entries, newer, entriesOf(driver))
+		v.pinSockets(plan, driver)
 		v.adjustFileMounts(plan, driver)
 	}
 	if len(entries) == 0 {

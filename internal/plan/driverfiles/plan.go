@@ -88,7 +88,7 @@ func AddTo(plan *devices.Plan, driver devices.Driver, capabilities []string) err
 		source := filepath.Join(driver.Staged, snapshotName(file))
 		if file.Live {
 			source = file.Source
-			if _, err := os.Stat(source); err != nil {
+			if !isSocket(source) {
 				continue // its daemon is not running
 			}
 		}

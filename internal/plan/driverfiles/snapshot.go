@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,6 +14,7 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
+	"accelgate/internal/inventory/hostview"
 	"accelgate/internal/sys/safefs"
 )
 
@@ -49,7 +49,9 @@ func Snapshot(cfg *config.Config, inv devices.Inventory) devices.Inventory {
 		}
 		driver.Staged, current = snapshot, append(current, snapshot)
 	}
-	collectGarbage(dir, current)
+	if hostview.Check(dir) == nil { // otherwise the host may use a snapshot that is not current here
+		collectGarbage(dir, current)
+	}
 	return inv
 }
 
@@ -149,11 +151,7 @@ func (i item) create(snapshot string, labelled bool) error {
 	if !labelled && unix.Linkat(unix.AT_FDCWD, i.source, unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW) == nil {
 		return nil
 	}
-	draft := filepath.Join(snapshot, ".draft")
-	if err := copyFile(i.source, draft); err != nil {
-		return errors.Join(err, os.RemoveAll(draft))
-	}
-	return os.Rename(draft, path)
+	return copyFile(i.source, path)
 }
 
 func copyFile(from, to string) error {
@@ -166,13 +164,15 @@ func copyFile(from, to string) error {
 	if err != nil {
 		return err
 	}
-	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	dir, err := safefs.OpenDirFollowing(filepath.Dir(to))
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(target, source)
+	defer dir.Close()
 	// Synced, since a snapshot outlasts a power cut and is then assumed to be complete.
-	return errors.Join(err, target.Chmod(info.Mode().Perm()), target.Sync(), target.Close())
+	return dir.Replace(filepath.Base(to), source, func(file *os.File) error {
+		return errors.Join(file.Chmod(info.Mode().Perm()), file.Sync())
+	})
 }
 
 func lockDirectory(dir string) (*os.File, error) {

@@ -86,10 +86,10 @@ func TestCapabilitiesChooseTheMounts(t *testing.T) {
 	}
 }
 
-func TestLiveFileIsMountedWhileItExists(t *testing.T) {
+func TestASocketIsMountedWhileItExists(t *testing.T) {
 	h := newHost(t)
 	driver := h.snapshot(t, h.install(t, "550.1"))
-	testrig.WriteFile(t, h.Discovery.Root+"/driver/socket", "", 0o666)
+	testrig.Check(t, unix.Mknod(h.Discovery.Root+"/driver/socket", unix.S_IFSOCK|0o666, 0))
 	var plan devices.Plan
 	testrig.Check(t, AddTo(&plan, driver, []string{"utility"}))
 	if got := destinations(plan); got != "/usr/bin/nvidia-smi /run/socket" {
