@@ -11,7 +11,7 @@ import (
 	"accelgate/internal/text/suggest"
 )
 
-// check tidies spaces and letter case, and refuses values that cannot work.
+// check normalises spaces and letter case, and refuses values that cannot work.
 func (c *Config) check() error {
 	for _, check := range []func() error{c.checkPaths, c.checkProviders, c.checkPolicy} {
 		if err := check(); err != nil {
@@ -19,7 +19,7 @@ func (c *Config) check() error {
 		}
 	}
 	if c.Discovery.Timeout.Duration == 0 {
-		return c.errorAt("discovery.timeout", errors.New(`no tool answers in no time; write "10s"`))
+		return c.errorAt("discovery.timeout", errors.New(`the timeout must be greater than zero; write "10s"`))
 	}
 	return nil
 }
@@ -53,7 +53,7 @@ func (c *Config) checkPaths() error {
 
 func checkAbsolute(path string) error {
 	if !filepath.IsAbs(path) {
-		return fmt.Errorf("%.200q is not a full path; start it with /", path)
+		return fmt.Errorf("%.200q is not an absolute path; start it with /", path)
 	}
 	return nil
 }
@@ -72,14 +72,13 @@ func (c *Config) checkProviders() error {
 }
 
 func (c *Config) checkPolicy() error {
-	for _, setting := range [][2]string{{"policy.allowed", c.Policy.Allowed}, {"policy.reprogram", c.Policy.Reprogram}} {
-		request, err := devices.ParseRequest(setting[1])
-		if err == nil && request.Counts() {
-			err = errors.New("a count names no device; list them, as in gpu=0,1")
-		}
-		if err != nil {
-			return c.errorAt(setting[0], err)
-		}
+	allowed, err := parseDeviceList(c.Policy.Allowed)
+	if err != nil {
+		return c.errorAt("policy.allowed", err)
+	}
+	c.allowed, c.allowedText = allowed, c.Policy.Allowed
+	if _, err := parseDeviceList(c.Policy.Reprogram); err != nil {
+		return c.errorAt("policy.reprogram", err)
 	}
 	if err := checkPatterns(c.Policy.ExtraNodes); err != nil {
 		return c.errorAt("policy.extra_nodes", err)
@@ -88,6 +87,26 @@ func (c *Config) checkPolicy() error {
 		return c.errorAt("policy.extra_mounts", err)
 	}
 	return nil
+}
+
+// AllowedDevices is policy.allowed, parsed. Do not modify the result.
+func (c *Config) AllowedDevices() devices.Request {
+	if c.Policy.Allowed == c.allowedText {
+		return c.allowed
+	}
+	allowed, _ := parseDeviceList(c.Policy.Allowed) // set by the program, not loaded; an invalid value allows nothing
+	return allowed
+}
+
+func parseDeviceList(text string) (devices.Request, error) {
+	request, err := devices.ParseRequest(text)
+	if err != nil {
+		return nil, err
+	}
+	if request.Counts() {
+		return nil, errors.New("a count request names no particular device; list the devices, as in gpu=0,1")
+	}
+	return request, nil
 }
 
 func checkPatterns(entries []string) error {
@@ -100,7 +119,7 @@ func checkPatterns(entries []string) error {
 			return fmt.Errorf("%.200q is not a valid pattern; close each [ with ]", host)
 		}
 		if host != inside && strings.ContainsAny(host, "*?[") {
-			return fmt.Errorf("%.200q gives one path to many files; drop the pattern or the second path", entry)
+			return fmt.Errorf("%.200q maps a pattern to a single path; drop the pattern or the second path", entry)
 		}
 	}
 	return nil

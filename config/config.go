@@ -20,9 +20,9 @@ const (
 
 // Config is the whole file, with defaults filled in.
 type Config struct {
-	// StateDir holds what a reboot ends: the inventory cache, leases, the audit log.
+	// StateDir holds state that a reboot clears: the inventory cache, leases, the audit log.
 	StateDir string `toml:"state_dir"`
-	// DataDir holds what outlasts one: drains and the staged driver files.
+	// DataDir holds state that survives a reboot: drains, and the copies of driver files.
 	DataDir    string         `toml:"data_dir"`
 	Discovery  Discovery      `toml:"discovery"`
 	Devices    []StaticDevice `toml:"device"`
@@ -33,6 +33,9 @@ type Config struct {
 
 	source     source
 	devicesErr error
+	// allowed was parsed from allowedText.
+	allowed     devices.Request
+	allowedText string
 }
 
 // Discovery says how devices are found.
@@ -65,29 +68,29 @@ type StaticDevice struct {
 	NUMANode *int         `toml:"numa_node"`
 }
 
-// Policy says who may ask, and what may be handed out.
+// Policy says who may ask, and what may be granted.
 type Policy struct {
 	AcceptAnnotation bool `toml:"accept_annotation"`
 	AcceptEnv        bool `toml:"accept_env"`
 	AcceptMounts     bool `toml:"accept_mounts"`
-	// Allowed is a request: what may ever be handed out.
+	// Allowed is a request: the only devices that may be granted.
 	Allowed string `toml:"allowed"`
-	// Reprogram is a request: the FPGAs whose management node goes with them.
+	// Reprogram is a request: the FPGAs that are granted with their management node.
 	Reprogram string `toml:"reprogram"`
-	// ExtraNodes and ExtraMounts are patterns of what goes with any grant.
+	// ExtraNodes and ExtraMounts are patterns of files that are added to every grant.
 	ExtraNodes  []string `toml:"extra_nodes"`
 	ExtraMounts []string `toml:"extra_mounts"`
 }
 
 // Runtime names the real OCI runtime.
 type Runtime struct {
-	// Path is empty for runc, then crun, from the system directories.
+	// Path is empty for runc, then crun, from the fixed PATH.
 	Path string `toml:"path"`
 }
 
 // Allocation tunes count requests.
 type Allocation struct {
-	// ReleaseWait is how long one waits for devices that are being freed.
+	// ReleaseWait is how long a count request waits for devices that are being released.
 	ReleaseWait Duration `toml:"release_wait"`
 }
 
@@ -98,7 +101,7 @@ type Duration struct{ time.Duration }
 func (d *Duration) UnmarshalText(text []byte) error {
 	parsed, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(string(text), " ", "")))
 	if err != nil || parsed < 0 {
-		return fmt.Errorf(`%.60q is not a length of time; write it with a unit, such as "10s"`, text)
+		return fmt.Errorf(`%.60q is not a duration; write it with a unit, such as "10s"`, text)
 	}
 	d.Duration = parsed
 	return nil
@@ -137,13 +140,13 @@ func (c *Config) Node(entry string) devices.Node {
 	return devices.Node{Path: inside, HostPath: host}
 }
 
-// Mount reads an entry of policy.extra_mounts, which has the form of a node's.
+// Mount reads an entry of policy.extra_mounts, which has the same form as for Node.
 func (c *Config) Mount(entry string) devices.Mount {
 	host, inside := splitPaths(entry)
 	return devices.Mount{Source: host, Destination: inside}
 }
 
-// splitPaths cuts only before a slash: PCI addresses put colons in node names.
+// splitPaths cuts only at a colon before a slash, because node names can contain PCI addresses.
 func splitPaths(entry string) (host, inside string) {
 	for at, char := range entry {
 		if rest := strings.TrimSpace(entry[min(at+1, len(entry)):]); char == ':' && strings.HasPrefix(rest, "/") {

@@ -19,7 +19,7 @@ type Executor struct {
 	Runc     ExecutorRunc     `toml:"runc"`
 }
 
-// ExecutorFeatures are the operations that stay off until they are named.
+// ExecutorFeatures are the operations that are off until they are enabled.
 type ExecutorFeatures struct {
 	TrafficControl bool `toml:"tc"`
 	Docker         bool `toml:"docker"`

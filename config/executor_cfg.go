@@ -25,11 +25,13 @@ type ExecutorCfg struct {
 	Warnings []ExecutorWarning
 }
 
-// ExecutorWarning is a line that does not do what its writer will have meant.
+// ExecutorWarning is a line that does not do what its author probably intended.
 type ExecutorWarning struct {
 	Line    int
 	Message string
 	Fix     string
+	// Unknown is set for a key or section that does not exist, which is usually a typo.
+	Unknown bool
 }
 
 // ReadExecutorCfg reads Hadoop's container-executor.cfg. It does not check who owns it.
@@ -68,14 +70,23 @@ func ParseExecutorCfg(path, content string) (*ExecutorCfg, error) {
 			err = fmt.Errorf("%.80q is neither key=value nor a [section]; fix it, or start it with #", line)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s:%d: %w", path, i+1, err)
+			return nil, &textfile.Error{Path: path, Line: i + 1, Err: err}
 		}
 	}
 	return cfg, nil
 }
 
 func (c *ExecutorCfg) warn(line int, message, fix string) {
-	c.Warnings = append(c.Warnings, ExecutorWarning{line, message, fix})
+	c.Warnings = append(c.Warnings, ExecutorWarning{Line: line, Message: message, Fix: fix})
+}
+
+// warnTypo reports an unknown "key" or "section". format is how the file writes a name of that kind.
+func (c *ExecutorCfg) warnTypo(line int, kind, format, name string, known []string) {
+	nearest, _ := suggest.Nearest(name, known)
+	c.Warnings = append(c.Warnings, ExecutorWarning{
+		Line: line, Message: fmt.Sprintf("unknown %s %.80q is ignored", kind, name),
+		Fix: "the nearest known " + kind + " is " + fmt.Sprintf(format, nearest), Unknown: true,
+	})
 }
 
 func (c *ExecutorCfg) checkSection(keys []ExecutorKey, line int, section string) {
@@ -86,8 +97,7 @@ func (c *ExecutorCfg) checkSection(keys []ExecutorKey, line int, section string)
 		}
 	}
 	if section != "" && !slices.Contains(known, section) {
-		c.warn(line, fmt.Sprintf("unknown section %.80q is ignored", section),
-			fmt.Sprintf("the nearest known section is [%s]", nearestName(section, known)))
+		c.warnTypo(line, "section", "[%s]", section, known)
 	}
 }
 
@@ -120,30 +130,24 @@ func (c *ExecutorCfg) assign(keys []ExecutorKey, line int, section, name, value 
 	return nil
 }
 
-// warnUnknown tells a key in the wrong section from a misspelt one.
+// warnUnknown distinguishes a key in the wrong section from a typo.
 func (c *ExecutorCfg) warnUnknown(keys []ExecutorKey, line int, section, name string) {
-	var names, homes []string
+	var names, sections []string
 	for _, key := range keys {
 		names = append(names, key.Name)
 		if strings.EqualFold(key.Name, name) {
-			homes = append(homes, key.Section)
+			sections = append(sections, key.Section)
 		}
 	}
 	switch {
 	case name == "yarn.nodemanager.local-dirs" || name == "yarn.nodemanager.log-dirs":
 		c.warn(line, name+" is ignored, since the NodeManager names its directories in each call", "remove it")
-	case len(homes) == 0:
-		c.warn(line, fmt.Sprintf("unknown key %.80q is ignored", name),
-			fmt.Sprintf("the nearest known key is %s", nearestName(name, names)))
-	case homes[0] == "":
+	case len(sections) == 0:
+		c.warnTypo(line, "key", "%s", name, names)
+	case sections[0] == "":
 		c.warn(line, fmt.Sprintf("%s is a top-level key, and is ignored below [%.80s]", name, section),
 			"move it above the first [section]")
 	default:
-		c.warn(line, name+" is ignored outside its section", "move it below ["+strings.Join(homes, "] or [")+"]")
+		c.warn(line, name+" is ignored outside its section", "move it below ["+strings.Join(sections, "] or [")+"]")
 	}
-}
-
-func nearestName(name string, known []string) string {
-	nearest, _ := suggest.Nearest(name, known)
-	return nearest
 }

@@ -23,31 +23,26 @@ type ExecutorFiles struct {
 	Warnings   []ExecutorWarning
 }
 
-// LoadForExecutor finds the files of the container-executor at a real path.
-// Neither flags nor the environment have a say, and each file must be root's alone.
-func LoadForExecutor(program string) (*ExecutorFiles, error) { return findForExecutor(program, Load) }
+// LoadForExecutor reads the files of the container-executor at a path that has no links. Flags and the environment
+// play no part. Each file, state_dir and data_dir must be owned by root and not writable by group or others.
+func LoadForExecutor(program string) (*ExecutorFiles, error) { return loadForExecutor(program, false) }
 
-// LoadExecutorPolicy is LoadForExecutor for a call that needs only Config.Executor.
-// It is quicker, since it does not parse a config.toml that cannot have that table.
+// LoadExecutorPolicy is LoadForExecutor for a call that needs only Config.Executor. It ignores a
+// config.toml that cannot have that table, so a typo there does not keep YARN from killing a job.
 func LoadExecutorPolicy(program string) (*ExecutorFiles, error) {
-	return findForExecutor(program, func(path string) (*Config, error) {
-		text, err := textfile.Read(path, maxFileBytes)
-		if err != nil {
-			return nil, err
-		}
-		if !strings.Contains(strings.ToLower(text), "executor") && !strings.Contains(text, `\`) { // a key may be escaped
-			return Default(), nil
-		}
-		return Parse(path, text)
-	})
+	return loadForExecutor(program, true)
 }
 
-func findForExecutor(program string, load func(path string) (*Config, error)) (*ExecutorFiles, error) {
+func loadForExecutor(program string, policyOnly bool) (*ExecutorFiles, error) {
 	etc := filepath.Join(filepath.Dir(program), "../etc")
 	found := &ExecutorFiles{Config: Default()}
-	path, err := firstPresent(etc+"/accelgate/config.toml", DefaultPath)
-	if err == nil && path != "" {
-		found.Config, err = load(path)
+	path, text, err := readFirstPresent(maxFileBytes, etc+"/accelgate/config.toml", DefaultPath)
+	// TOML can spell a key only literally or with backslash escapes.
+	if err == nil && path != "" && (!policyOnly || strings.Contains(strings.ToLower(text), "executor") || strings.Contains(text, `\`)) {
+		found.Config, err = Parse(path, text)
+	}
+	if err == nil && !policyOnly {
+		err = found.Config.checkDirsTrusted()
 	}
 	if err != nil {
 		return nil, err
@@ -57,13 +52,14 @@ func findForExecutor(program string, load func(path string) (*Config, error)) (*
 		return found, nil
 	}
 	beside := etc + "/hadoop/container-executor.cfg"
-	if found.PolicyFile, err = firstPresent(beside, defaultExecutorCfg); err != nil {
+	if found.PolicyFile, text, err = readFirstPresent(maxExecutorCfgBytes, beside, defaultExecutorCfg); err != nil {
 		return nil, err
 	}
 	if found.PolicyFile == "" {
-		return nil, fmt.Errorf("the executor has no policy; write %s or %s, or an [executor] table in %s", beside, defaultExecutorCfg, DefaultPath)
+		return nil, fmt.Errorf("the executor has no policy; write %s or %s, or an [executor] table in %s",
+			beside, defaultExecutorCfg, DefaultPath)
 	}
-	cfg, err := ReadExecutorCfg(found.PolicyFile)
+	cfg, err := ParseExecutorCfg(found.PolicyFile, text)
 	if err != nil {
 		return nil, err
 	}
@@ -71,12 +67,13 @@ func findForExecutor(program string, load func(path string) (*Config, error)) (*
 	return found, nil
 }
 
-// firstPresent refuses a file that is there but not root's alone; it does not go on to the next.
-func firstPresent(paths ...string) (string, error) {
+// readFirstPresent reads the first file that exists. If that file is not trusted, it fails and does not try the next.
+func readFirstPresent(limit int64, paths ...string) (path, text string, err error) {
 	for _, path := range paths {
 		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-			return path, safefs.CheckTrusted(path)
+			text, err := textfile.ReadWith(safefs.OpenTrusted, path, limit)
+			return path, text, err
 		}
 	}
-	return "", nil
+	return "", "", nil
 }

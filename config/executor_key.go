@@ -59,7 +59,7 @@ func numbers(field *[]int) cfgField {
 		for _, item := range splitCfgList(value) {
 			n, err := parseCfgNumber(item)
 			if err != nil {
-				return nil, fmt.Errorf("holds %q, which %w", item, err)
+				return nil, fmt.Errorf("contains %q, which %w", item, err)
 			}
 			list = append(list, n)
 		}

@@ -120,7 +120,7 @@ func TestExecutorCfgRefusals(t *testing.T) {
 		"\nbanned.users alice": `f:2: "banned.users alice" is neither key=value nor a [section]`,
 		"[gpu":                 `f:1: "[gpu" is neither`,
 		"min.user.id=-1":       `f:1: min.user.id="-1" is not a whole number`,
-		"[gpu]\ngpu.allowed-device-minor-numbers=0;1": `holds "0;1"`,
+		"[gpu]\ngpu.allowed-device-minor-numbers=0;1": `contains "0;1"`,
 		strings.Repeat("\n", maxExecutorCfgLines):     "more than 10000 lines",
 		strings.Repeat("#", maxExecutorCfgBytes+1):    "larger than",
 	} {

@@ -4,25 +4,55 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/BurntSushi/toml"
 
+	"accelgate/internal/sys/proc"
+	"accelgate/internal/sys/safefs"
 	"accelgate/internal/text/textfile"
+	"accelgate/internal/text/tomlfile"
 )
 
-const (
-	maxFileBytes = 256 << 10
-	maxNesting   = 32
-)
+const maxFileBytes = 256 << 10
 
-// Load reads and checks the file, but for its devices: a mistake there must not
-// stop a container that asks for none, so CheckDevices reports it. An empty path
-// means DefaultPath, which may be absent.
-func Load(path string) (*Config, error) { return load(path, Parse) }
+// Load reads and checks the file. An empty path means DefaultPath, which may be absent. A mistake in a
+// [[device]] table must not stop a container that asks for no device, so it is left to CheckDevices.
+func Load(path string) (*Config, error) { return load(textfile.Open, path) }
 
-func load(path string, parse func(path, text string) (*Config, error)) (*Config, error) {
+// LoadForStart is Load.
+func LoadForStart(path string) (*Config, error) { return Load(path) }
+
+// LoadTrusted is Load for a program that may run as root. For the host's root, it fails if
+// another user could change the file, state_dir or data_dir. For anyone else it is Load.
+func LoadTrusted(path string) (*Config, error) {
+	if !proc.HostRoot() {
+		return Load(path)
+	}
+	cfg, err := load(safefs.OpenConfigured, path)
+	if err == nil {
+		err = cfg.checkDirsTrusted()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return cfg, nil
+}
+
+// checkDirsTrusted leaves other failures, such as a directory that does not exist yet, to the code that uses it.
+func (c *Config) checkDirsTrusted() error {
+	for _, setting := range [][2]string{{"state_dir", c.StateDir}, {"data_dir", c.DataDir}} {
+		err := safefs.CheckConfigured(setting[1])
+		if _, untrusted := errors.AsType[*safefs.UntrustedError](err); untrusted {
+			return fmt.Errorf("%s: %w", setting[0], err)
+		}
+	}
+	return nil
+}
+
+func load(open func(path string) (*os.File, error), path string) (*Config, error) {
 	optional := path == ""
 	if optional {
 		path = DefaultPath
@@ -31,28 +61,28 @@ func load(path string, parse func(path, text string) (*Config, error)) (*Config,
 	if err != nil {
 		return nil, err
 	}
-	text, err := textfile.Read(path, maxFileBytes)
+	text, err := textfile.ReadWith(open, path, maxFileBytes)
 	if optional && errors.Is(err, fs.ErrNotExist) {
 		return Default(), nil
 	} else if err != nil {
 		return nil, fmt.Errorf("config: %w", err)
 	}
-	return parse(path, text)
+	return Parse(path, text)
 }
 
 // Parse is Load for text that was read from the path.
 func Parse(path, text string) (*Config, error) {
-	src := source{path: path, text: text, whole: text}
-	if err := src.checkNesting(); err != nil {
-		return nil, err
+	file := tomlfile.File{Path: path, Text: text}
+	cfg, ok := decodePlain(file)
+	if !ok {
+		var err error
+		if cfg, err = decode(file); textfile.Line(err) != 0 {
+			return nil, err
+		} else if err != nil {
+			return nil, source{File: file}.explainValue(err, false)
+		}
 	}
-	cfg, meta, err := decode(text)
-	if err != nil {
-		return nil, src.explain(err)
-	}
-	src.keys, src.unknown = meta.Keys(), meta.Undecoded()
-	cfg.source = src
-	if err := src.checkKeys(); err != nil {
+	if err := cfg.source.checkKeys(); err != nil {
 		return nil, err
 	}
 	cfg.derive()
@@ -62,22 +92,24 @@ func Parse(path, text string) (*Config, error) {
 	return cfg, nil
 }
 
-// file holds back the [[device]] tables, so that they can fail by themselves.
-type file struct {
+// document decodes the [[device]] tables in a second step, so that they can fail by themselves.
+type document struct {
 	*Config
 	Devices toml.Primitive `toml:"device"`
 }
 
-func decode(text string) (*Config, *toml.MetaData, error) {
-	whole := file{Config: Default()}
-	meta, err := toml.Decode(text, &whole)
+func decode(file tomlfile.File) (*Config, error) {
+	cfg := Default()
+	whole := document{Config: cfg}
+	meta, err := file.Decode(&whole)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if hasKey(meta.Keys(), "device") {
-		whole.devicesErr = meta.PrimitiveDecode(whole.Devices, &whole.Config.Devices)
+		cfg.devicesErr = meta.PrimitiveDecode(whole.Devices, &cfg.Devices)
 	}
-	return whole.Config, &meta, nil
+	cfg.source = source{file, meta.Keys(), meta.Undecoded()}
+	return cfg, nil
 }
 
 // derive fills in the defaults that depend on other keys.

@@ -13,6 +13,8 @@ import (
 
 	encoding "golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
+
+	"accelgate/internal/text/textfile"
 )
 
 const everyKeyTOML = "../testdata/config/every-key.toml"
@@ -35,7 +37,7 @@ func sampleText(t testing.TB) string {
 	return string(text)
 }
 
-// meaning is a config less the traces of how it was written.
+// meaning is a config without the details of how it was written.
 func meaning(t rapid.TB, cfg *Config) string {
 	found, err := cfg.StaticDevices()
 	if err != nil {
@@ -110,8 +112,11 @@ func TestEachMistakeNamesFileLineAndFix(t *testing.T) {
 		{"[executor.gpu]\nallowed_minors = ['0']", 2, "executor.gpu.allowed_minors has the wrong type", "a whole number"},
 		{"\npolicy = true", 2, "policy has the wrong type", "a table: [policy]"},
 		{"\n[[policy]]\naccept_env = false", 2, "policy has the wrong type", "a table: [policy]"},
-		{"[allocation]\nrelease_wait = 10", 2, "not a length of time", `"10s"`},
-		{"[allocation]\nrelease_wait = '-1s'", 2, "not a length of time", `"10s"`},
+		{"policy = {allowed = 'none', extra_nodes = [7], accept_env = true}", 1, "policy.extra_nodes has the wrong type", "a list"},
+		{"[[device]]\nindex = 'x'\n[runtime]\npath = 1", 4, "runtime.path has the wrong type", `text in "quotes"`},
+		{"policy = 1979-05-27", 1, "policy has the wrong type", "a table: [policy]"},
+		{"[allocation]\nrelease_wait = 10", 2, "not a duration", `"10s"`},
+		{"[allocation]\nrelease_wait = '-1s'", 2, "not a duration", `"10s"`},
 		{"[allocation]\nrelease_wait = ['1s']", 2, "allocation.release_wait", `"10s"`},
 		{"[discovery]\ntimeout = '0s'", 2, "discovery.timeout", `"10s"`},
 		{"\n[device]\nkind = 'gpu'", 2, "device has the wrong type", "[[device]]"},
@@ -139,20 +144,20 @@ func TestEachMistakeNamesFileLineAndFix(t *testing.T) {
 		{"[policy]\raccept_env = false", 1, "", "LF or CRLF"},
 		{"\n# caf\xe9\n", 2, "UTF-8", "save"},
 
-		{"state_dir = 'run'", 1, "not a full path", "start it with /"},
-		{"[runtime]\npath = 'runc'", 2, "not a full path", "start it with /"},
+		{"state_dir = 'run'", 1, "not an absolute path", "start it with /"},
+		{"[runtime]\npath = 'runc'", 2, "not an absolute path", "start it with /"},
 		{"[discovery]\nproviders = ['nvida']", 2, `unknown provider "nvida"`, `did you mean "nvidia"`},
-		{"[policy]\nallowed = 'gpu:2'", 2, "a count names no device", "gpu=0,1"},
+		{"[policy]\nallowed = 'gpu:2'", 2, "names no particular device", "gpu=0,1"},
 		{"[policy]\nallowed = 'tpu=0'", 2, "tpu", "gpu"},
 		{"[policy]\nextra_nodes = ['/dev/[a']", 2, "not a valid pattern", "close each ["},
-		{"[policy]\nextra_mounts = ['/a*:/b']", 2, "one path to many files", "drop the pattern"},
+		{"[policy]\nextra_mounts = ['/a*:/b']", 2, "a pattern to a single path", "drop the pattern"},
 
 		{second + "index = 0\nnodes = ['/dev/zero']", 8, "fpga index 0 is repeated from line 3", "give each its own"},
 		{device + "id = 'a'\n[[device]]\nkind = 'fpga'\nindex = 1\nid = 'A'\nnodes = ['/dev/zero']", 9, "repeated from line 5", "give each its own"},
 		{"device = [\n{kind = 'gpu', index = 0, nodes = ['/dev/null']},\n{kind = 'gpu', index = 0, nodes = ['/dev/zero']}]", 1, "index 0 is repeated", "give each its own"},
 		{second + "index = 1\nnodes = ['/etc/passwd']", 9, `"/etc/passwd" is not a device node`, "character or block device"},
 		{second + "index = 1\nnodes = ['/dev']", 9, "is not a device node", "character or block device"},
-		{second + "index = 1\nnodes = ['null']", 9, "not a full path", "start it with /"},
+		{second + "index = 1\nnodes = ['null']", 9, "not an absolute path", "start it with /"},
 		{second + "index = 1", 6, "needs a node", "nodes = ["},
 		{second + "nodes = ['/dev/zero']", 6, "needs an index", "index = 0"},
 		{second + "index = -1\nnodes = ['/dev/zero']", 8, "from 0 to 4095", "index = 0"},
@@ -161,7 +166,8 @@ func TestEachMistakeNamesFileLineAndFix(t *testing.T) {
 	} {
 		for _, ending := range []string{"\n", "\r\n"} {
 			_, err := checked(strings.ReplaceAll(test.text, "\n", ending))
-			if got := fmt.Sprint(err); !strings.HasPrefix(got, fmt.Sprintf("f:%d: ", test.line)) || !strings.Contains(got, test.cause) || !strings.Contains(got, test.fix) {
+			if got := fmt.Sprint(err); !strings.HasPrefix(got, fmt.Sprintf("f:%d: ", test.line)) || textfile.Line(err) != test.line ||
+				!strings.Contains(got, test.cause) || !strings.Contains(got, test.fix) {
 				t.Errorf("%q with %q\n got %s\nwant line %d, %s, %s", test.text, ending, got, test.line, test.cause, test.fix)
 			}
 		}

@@ -13,8 +13,8 @@ import (
 	"accelgate/devices"
 )
 
-// CheckDevices reports the first mistake in the [[device]] tables. A node that
-// is absent is none: its device is listed as unusable.
+// CheckDevices reports the first mistake in the [[device]] tables. A missing device node
+// is not a mistake: its device is listed as unusable.
 func (c *Config) CheckDevices() error {
 	_, err := c.StaticDevices()
 	return err
@@ -23,13 +23,7 @@ func (c *Config) CheckDevices() error {
 // StaticDevices returns the [[device]] tables as devices, or their first mistake.
 func (c *Config) StaticDevices() ([]devices.Device, error) {
 	if c.devicesErr != nil {
-		return nil, c.source.explainValue(c.devicesErr, func(text string) error {
-			cfg, _, err := decode(text)
-			if err != nil {
-				return err
-			}
-			return cfg.devicesErr
-		})
+		return nil, c.source.explainValue(c.devicesErr, true)
 	}
 	if at := slices.IndexFunc(c.source.unknown, func(k toml.Key) bool { return isUnder(k, "device") }); at >= 0 {
 		return nil, c.source.unknownKey(c.source.unknown[at])
@@ -41,7 +35,7 @@ func (c *Config) StaticDevices() ([]devices.Device, error) {
 			key, err = c.checkDistinct(device, found)
 		}
 		if err != nil {
-			return nil, c.source.errorOn(c.deviceLine(n, key), fmt.Errorf("device.%s: %w", key, err))
+			return nil, c.source.ErrorOn(c.deviceLine(n, key), fmt.Errorf("device.%s: %w", key, err))
 		}
 		found = append(found, device)
 	}
@@ -60,7 +54,8 @@ func (c *Config) staticDevice(table StaticDevice) (device devices.Device, key st
 		return device, "kind", fmt.Errorf(`%.60q is not a kind of device; write kind = "gpu" or "fpga"`, table.Kind)
 	}
 	if table.Index == nil || *table.Index < 0 || *table.Index > devices.MaxIndex {
-		return device, "index", fmt.Errorf("each device needs an index from 0 to %d; write index = 0 for the first of its kind", devices.MaxIndex)
+		return device, "index", fmt.Errorf("each device needs an index from 0 to %d; write index = 0 for the first of its kind",
+			devices.MaxIndex)
 	}
 	device.Index = *table.Index
 	var isAddress bool
@@ -99,15 +94,15 @@ func (c *Config) checkDistinct(device devices.Device, earlier []devices.Device) 
 
 // deviceLine is the line of a key in the nth table, or else of that table.
 func (c *Config) deviceLine(n int, key string) int {
-	table, at := -1, -1
-	for i, k := range c.source.keys {
+	table, line := -1, 0
+	for k, keyLine := range c.source.Keys() {
 		if len(k) == 1 && isUnder(k, "device") {
 			if table++; table <= n {
-				at = i
+				line = keyLine
 			}
 		} else if table == n && isUnder(k, "device."+key) {
-			at = i
+			line = keyLine
 		}
 	}
-	return c.source.lineOfKey(at)
+	return line
 }

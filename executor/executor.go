@@ -11,6 +11,7 @@ import (
 	"accelgate/devices"
 	"accelgate/executor/internal/account"
 	"accelgate/executor/internal/exit"
+	"accelgate/executor/internal/idcheck"
 	"accelgate/executor/internal/isolation"
 	"accelgate/executor/internal/job"
 	"accelgate/executor/internal/reexec"
@@ -31,6 +32,9 @@ const signalCommand = "2"
 
 // Main runs one call and returns its exit status. It takes over the process: identity, environment and umask.
 func Main(argv []string) int {
+	if len(argv) > 1 && argv[1] == idcheck.Flag { // a copy of this program, as a Docker container's entry point
+		return idcheck.Main(argv[2:])
+	}
 	err := run(argv[min(1, len(argv)):])
 	code, report := exit.Of(err)
 	if report {

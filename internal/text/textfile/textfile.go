@@ -2,6 +2,7 @@
 package textfile
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,10 +12,41 @@ import (
 	"golang.org/x/text/transform"
 )
 
+// Error is a mistake in a file. Line is 0 if it is not known.
+type Error struct {
+	Path string
+	Line int
+	Err  error
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return fmt.Sprintf("%s: %v", e.Path, e.Err)
+	}
+	return fmt.Sprintf("%s:%d: %v", e.Path, e.Line, e.Err)
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// Line returns the line of the Error that err wraps, or 0.
+func Line(err error) int {
+	if placed, ok := errors.AsType[*Error](err); ok {
+		return placed.Line
+	}
+	return 0
+}
+
 // Read returns the text of a file of at most limit bytes; see Decode.
 func Read(path string, limit int64) (string, error) {
-	// O_NONBLOCK keeps a FIFO with no writer from hanging the open.
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	return ReadWith(Open, path, limit)
+}
+
+// Open is os.Open, but does not hang on a FIFO that has no writer.
+func Open(path string) (*os.File, error) { return os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) }
+
+// ReadWith is Read for a caller that chooses how the file is opened.
+func ReadWith(open func(path string) (*os.File, error), path string, limit int64) (string, error) {
+	file, err := open(path)
 	if err != nil {
 		return "", err
 	}
