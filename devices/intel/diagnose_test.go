@@ -20,13 +20,15 @@ func TestDiagnoseIsReadInEveryLayout(t *testing.T) {
 			bus := rapid.IntRange(0, 255).Draw(t, "bus")
 			b := board{
 				name: fmt.Sprint("acl", i), physical: rapid.StringMatching(`(pac|ofs|aclnalla)_[a-f0-9_]{1,12}`).Draw(t, "physical"),
-				status: pick("Passed", "Failed", "Uninitialized"), details: "Some Platform (x)", address: fmt.Sprintf("0000:%02x:00.0", bus),
+				status: pick("Passed", "Failed", "Uninitialized"), details: "Some Platform (x)",
+				address: fmt.Sprintf("0000:%02x:00.0", bus),
 			}
 			verdict := pick("DIAGNOSTIC_PASSED", "ASP DIAGNOSTIC_PASSED", "DIAGNOSTIC_FAILED")
 			output += fmt.Sprintf(pick("Device Name:\n%s\n", "------ %s ------\n"), b.name) +
 				pick("Phys Dev Name  Status   Information\n\n", "Physical Dev Name Status Information\n") +
 				b.physical + pick("", " ", "\t  ") + b.status + " " + b.details + "\n" +
-				fmt.Sprintf(pick("  PCIe %02x:00.0\n", "PCIe dev_id = 2494, bus:slot.func = %02X:00.00, Gen3 x8\n"), bus) + verdict + "\n"
+				fmt.Sprintf(pick("  PCIe %02x:00.0\n", "PCIe dev_id = 2494, bus:slot.func = %02X:00.00, Gen3 x8\n"),
+					bus) + verdict + "\n"
 			if b.passed() && verdict == "DIAGNOSTIC_FAILED" {
 				b.status = verdict
 			}

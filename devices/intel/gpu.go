@@ -25,7 +25,8 @@ func DiscoverGPUs(dir string) devices.Inventory {
 }
 
 func readGPU(root sysfs.Root, function sysfs.Function) devices.Device {
-	gpu := devices.Device{Kind: devices.GPU, Vendor: vendor, PCI: function.Address, Model: fmt.Sprintf("Intel GPU %04x", function.Device)}
+	gpu := devices.Device{Kind: devices.GPU, Vendor: vendor, PCI: function.Address,
+		Model: fmt.Sprintf("Intel GPU %04x", function.Device)}
 	render, display := root.DRMNodes(function.Dir)
 	if len(render) == 0 {
 		gpu.Problem = function.Lacks("i915 or xe")

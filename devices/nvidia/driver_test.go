@@ -28,7 +28,8 @@ func describe(t *testing.T, files *machine.Machine) []string {
 	}
 	for _, file := range driver.Files {
 		if !file.Live {
-			lines = append(lines, fmt.Sprint(strings.TrimPrefix(file.Source, files.Root), " ", file.Destination, " ", file.Capabilities))
+			lines = append(lines, fmt.Sprint(strings.TrimPrefix(file.Source, files.Root), " ", file.Destination, " ",
+				file.Capabilities))
 		}
 	}
 	return lines
@@ -65,7 +66,8 @@ func TestFilesOfTheLoadedVersion(t *testing.T) {
 }
 
 func TestWhereverADistributionPutsThem(t *testing.T) {
-	for _, directory := range []string{"/usr/lib64", "/usr/lib", machine.LibraryDir + "/nvidia/current", "/usr/local/nvidia/lib64", "/opt/listed"} {
+	for _, directory := range []string{"/usr/lib64", "/usr/lib", machine.LibraryDir + "/nvidia/current",
+		"/usr/local/nvidia/lib64", "/opt/listed"} {
 		m := machine.New(t)
 		m.Write("/etc/ld.so.conf.d/nvidia.conf", "# ours\n /opt/listed/ # too\r\n")
 		m.CompileLibrary(directory+"/libcuda.so."+version, "libcuda.so.1", "")

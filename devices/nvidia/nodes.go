@@ -87,6 +87,8 @@ func makeNodes(root sysfs.Root, gpus []gpuInfo) error {
 
 // makeNode also replaces a node whose major an earlier load of the module gave it.
 // The settings are the driver's, for the owner and the mode.
+//
+//nolint:gosec // device numbers come from the kernel, and settings are parsed as 32 bits
 func makeNode(path string, major, minor int, settings map[string]string) error {
 	number := unix.Mkdev(uint32(major), uint32(minor))
 	var stat unix.Stat_t

@@ -107,7 +107,7 @@ func nvmlAddress(pci nvml.PciInfo) string {
 		if letter == 0 {
 			break
 		}
-		text = append(text, byte(letter))
+		text = append(text, byte(letter)) //nolint:gosec // a C char
 	}
 	if address := sysfs.Address(string(text)); address != "" {
 		return address

@@ -28,7 +28,10 @@ func newDGX() (*nvmlserver.Server, []*nvmlserver.Device) {
 			}
 			return []nvml.EnableState{nvml.FEATURE_ENABLED, nvml.FEATURE_DISABLED, nvml.FEATURE_ENABLED}[link], nvml.SUCCESS
 		}
-		gpu.GetNvLinkRemotePciInfoFunc = func(int) (nvml.PciInfo, nvml.Return) { return nvml.PciInfo{Bus: uint32(0x10 + i ^ 1)}, nvml.SUCCESS }
+		gpu.GetNvLinkRemotePciInfoFunc = func(int) (nvml.PciInfo,
+			nvml.Return) {
+			return nvml.PciInfo{Bus: uint32(0x10 + i ^ 1)}, nvml.SUCCESS
+		}
 		gpus = append(gpus, gpu)
 	}
 	return server, gpus
@@ -55,7 +58,8 @@ func TestDGX(t *testing.T) {
 	}
 	for i, d := range listed {
 		got := fmt.Sprintln(d.ID, d.Model, d.MemoryBytes>>30, d.Nodes[0].Path, d.Links, d.Problem)
-		if want := fmt.Sprintf("%s %s 40 /dev/nvidia%d map[0000:%x:00.0:2] \n", gpus[i].UUID, gpus[i].Config.Name, i, 0x10+i^1); got != want {
+		if want := fmt.Sprintf("%s %s 40 /dev/nvidia%d map[0000:%x:00.0:2] \n", gpus[i].UUID, gpus[i].Config.Name, i,
+			0x10+i^1); got != want {
 			t.Errorf("got %swant %s", got, want)
 		}
 	}

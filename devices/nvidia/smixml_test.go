@@ -32,10 +32,12 @@ func TestAnyTagMayBeMissingOrNA(t *testing.T) {
 			tag("<uuid>%s</uuid>", "GPU-1", func() { gpu.uuid = "GPU-1" })
 			tag("<product_name>%s</product_name>", "A<&>B", func() { gpu.model = "A<&>B" })
 			tag("<minor_number>%s</minor_number>", fmt.Sprint(minor), func() { gpu.minor = minor })
-			tag("<fb_memory_usage><total>%s</total></fb_memory_usage>", fmt.Sprint(memory, " MiB"), func() { gpu.memory = memory << 20 })
+			tag("<fb_memory_usage><total>%s</total></fb_memory_usage>", fmt.Sprint(memory, " MiB"),
+				func() { gpu.memory = memory << 20 })
 			tag("<bar1_memory_usage><total>%s</total></bar1_memory_usage>", "1 MiB", func() {})
 			tag("<pci><pci_bus_id>%s</pci_bus_id></pci>", gpu.address, func() {})
-			output += fmt.Sprintf(`<gpu id="0000%s">%s</gpu>`, strings.ToUpper(gpu.address), strings.Join(rapid.Permutation(tags).Draw(t, "order"), ""))
+			output += fmt.Sprintf(`<gpu id="0000%s">%s</gpu>`, strings.ToUpper(gpu.address),
+				strings.Join(rapid.Permutation(tags).Draw(t, "order"), ""))
 			want = append(want, gpu)
 		}
 		if got, err := parseSMI(output + "</nvidia_smi_log>\nWARNING <"); err != nil || !reflect.DeepEqual(got.gpus, want) {
@@ -52,7 +54,8 @@ func TestALostDeviceIsNamed(t *testing.T) {
 		"<nvidia_smi_log>\nUnable to determine the device handle for gpu1: 0000:3B:00.0: GPU is lost",
 	} {
 		got, err := parseSMI(output)
-		if err != nil || len(got.gpus) != 1 || got.gpus[0].address != "0000:3b:00.0" || !strings.Contains(got.gpus[0].problem, "GPU is lost") {
+		if err != nil || len(got.gpus) != 1 || got.gpus[0].address != "0000:3b:00.0" ||
+			!strings.Contains(got.gpus[0].problem, "GPU is lost") {
 			t.Errorf("%q gives %+v, %v", output, got, err)
 		}
 	}

@@ -64,6 +64,7 @@ func run(c call, args []string) error {
 	case c.verb == "kill" && c.stops(), c.verb == "delete":
 		_ = lease.MarkStopping(cfg, c.alias())
 	}
+	//nolint:gosec // the engine's own arguments go to the configured runtime, with no shell
 	return fmt.Errorf("%s: %w", runtime, syscall.Exec(runtime, append([]string{runtime}, args...), os.Environ()))
 }
 

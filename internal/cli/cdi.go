@@ -32,8 +32,10 @@ Examples:
   sudo accelgate cdi generate --vendor nvidia.com --output /etc/cdi/nvidia.json
   accelgate cdi generate --output -`,
 			Flags: []cli.Flag{
-				&cli.StringFlag{Name: "output", Value: cdi.DefaultDir, TakesFile: true, Usage: "write to `PATH`: a directory, a file, or - to print"},
-				&cli.StringFlag{Name: "vendor", Value: cdi.DefaultVendor, Usage: "begin the devices' names with `NAME`, such as nvidia.com"},
+				&cli.StringFlag{Name: "output", Value: cdi.DefaultDir, TakesFile: true,
+					Usage: "write to `PATH`: a directory, a file, or - to print"},
+				&cli.StringFlag{Name: "vendor", Value: cdi.DefaultVendor,
+					Usage: "begin the devices' names with `NAME`, such as nvidia.com"},
 			},
 			Action: generateCDI,
 		}},

@@ -53,7 +53,8 @@ func TestWhatMakesTheCacheStale(t *testing.T) {
 			cfg := configIn(t, dir, "")
 			store(t, cfg, devices.Inventory{
 				Devices: []devices.Device{{Kind: devices.GPU, Nodes: []devices.Node{{Path: "/dev/nvidia0"}}}},
-				Watch:   []devices.Watch{{Path: dir + "/version", Content: true}, {Path: dir + "/mig", Content: true}, {Path: dir + "/tool"}},
+				Watch: []devices.Watch{{Path: dir + "/version", Content: true}, {Path: dir + "/mig", Content: true},
+					{Path: dir + "/tool"}},
 			})
 			if _, fresh := Cached(configIn(t, dir, `timeout = "1s"`)); fresh {
 				t.Error("the cache serves an edited config")

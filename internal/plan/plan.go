@@ -30,7 +30,8 @@ func Build(cfg *config.Config, inv devices.Inventory, granted []devices.Device, 
 		return plan, err
 	}
 	for _, driver := range inv.Drivers {
-		serving := slices.ContainsFunc(granted, func(d devices.Device) bool { return d.Vendor == driver.Vendor && d.Kind == driver.Kind })
+		serving := slices.ContainsFunc(granted,
+			func(d devices.Device) bool { return d.Vendor == driver.Vendor && d.Kind == driver.Kind })
 		wanted := options.DriverOnly && driver.Vendor == "nvidia"
 		if !serving && !wanted {
 			continue

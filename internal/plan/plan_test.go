@@ -13,7 +13,8 @@ import (
 func twoFPGAs() devices.Inventory {
 	return devices.Inventory{
 		Devices: []devices.Device{
-			{Kind: devices.FPGA, Index: 0, Nodes: []devices.Node{{Path: "/dev/null"}, {Path: "/dev/full", Capabilities: []string{"reprogram"}}}},
+			{Kind: devices.FPGA, Index: 0,
+				Nodes: []devices.Node{{Path: "/dev/null"}, {Path: "/dev/full", Capabilities: []string{"reprogram"}}}},
 			{Kind: devices.FPGA, Index: 1, Nodes: []devices.Node{{Path: "/dev/urandom"}}},
 		},
 		Drivers: []devices.Driver{

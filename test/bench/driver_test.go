@@ -44,7 +44,8 @@ func byPeer(t *testing.T, host *testrig.Host, rootfs string) starter {
 	}
 	spec := cdispec.Spec{Version: "0.5.0", Kind: "nvidia.com/gpu"}
 	for _, device := range inv.Devices {
-		spec.Devices = append(spec.Devices, cdispec.Device{Name: fmt.Sprint(device.Index), ContainerEdits: cdispec.ContainerEdits{DeviceNodes: nodesOf(device.Nodes)}})
+		spec.Devices = append(spec.Devices, cdispec.Device{Name: fmt.Sprint(device.Index),
+			ContainerEdits: cdispec.ContainerEdits{DeviceNodes: nodesOf(device.Nodes)}})
 	}
 	for _, driver := range inv.Drivers {
 		spec.ContainerEdits = peerDriverEdits(t, driver)
@@ -64,7 +65,8 @@ func byPeer(t *testing.T, host *testrig.Host, rootfs string) starter {
 
 func peerDriverEdits(t *testing.T, driver devices.Driver) (edits cdispec.ContainerEdits) {
 	mount := func(source, destination string) {
-		edits.Mounts = append(edits.Mounts, &cdispec.Mount{HostPath: source, ContainerPath: destination, Options: []string{"ro", "nosuid", "nodev", "rbind", "rprivate"}})
+		edits.Mounts = append(edits.Mounts, &cdispec.Mount{HostPath: source, ContainerPath: destination,
+			Options: []string{"ro", "nosuid", "nodev", "rbind", "rprivate"}})
 	}
 	for _, library := range driver.Libraries {
 		mount(library.Source, filepath.Join(machine.LibraryDir, filepath.Base(library.Source)))
@@ -77,8 +79,10 @@ func peerDriverEdits(t *testing.T, driver devices.Driver) (edits cdispec.Contain
 	if len(edits.Mounts) != driverFiles {
 		t.Fatalf("the driver has %d files, want %d", len(edits.Mounts), driverFiles)
 	}
-	for _, args := range []string{"create-symlinks --link libcuda.so.1::" + machine.LibraryDir + "/libcuda.so", "update-ldcache --directory " + machine.LibraryDir} {
-		edits.Hooks = append(edits.Hooks, &cdispec.Hook{HookName: "createContainer", Path: testrig.Tool(t, "nvidia-cdi-hook"), Args: strings.Fields("nvidia-cdi-hook " + args)})
+	for _, args := range []string{"create-symlinks --link libcuda.so.1::" + machine.LibraryDir + "/libcuda.so",
+		"update-ldcache --directory " + machine.LibraryDir} {
+		edits.Hooks = append(edits.Hooks, &cdispec.Hook{HookName: "createContainer",
+			Path: testrig.Tool(t, "nvidia-cdi-hook"), Args: strings.Fields("nvidia-cdi-hook " + args)})
 	}
 	return edits
 }

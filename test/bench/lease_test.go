@@ -20,7 +20,8 @@ func holdLeases(t *testing.T, host *testrig.Host, leases, gpus int) {
 		holder := testrig.Start(t, exec.Command(testrig.Tool(t, "busybox"), "sleep", "3600"))
 		name := fmt.Sprintf("%064d", i)
 		_, err := grant.TakeAssigned(cfg, inv, grant.Assignment{Devices: inv.Devices[i%gpus:][:1]}, lease.Holder{
-			Key: "/run/containerd/io.containerd.runtime.v2.task/moby/" + name + " " + name, Container: name, Command: "python train.py", Pid: holder.Pid(),
+			Key: "/run/containerd/io.containerd.runtime.v2.task/moby/" + name + " " + name, Container: name,
+			Command: "python train.py", Pid: holder.Pid(),
 		})
 		testrig.Check(t, err)
 	}

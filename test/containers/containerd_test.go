@@ -50,7 +50,8 @@ options = {BinaryName = %q}
 		"config":{"Cmd":["/bin/sleep","3600"],"Env":["NVIDIA_VISIBLE_DEVICES=all"]},
 		"rootfs":{"type":"layers","diff_ids":["sha256:%x"]}}`,
 		runtime.GOARCH, sha256.Sum256([]byte(testrig.ReadFile(t, dir+"/layer.tar")))), 0o644)
-	testrig.WriteFile(t, dir+"/manifest.json", fmt.Sprintf(`[{"Config":"config.json","RepoTags":[%q],"Layers":["layer.tar"]}]`, criImage), 0o644)
+	testrig.WriteFile(t, dir+"/manifest.json",
+		fmt.Sprintf(`[{"Config":"config.json","RepoTags":[%q],"Layers":["layer.tar"]}]`, criImage), 0o644)
 	testrig.Run(t, "tar", "-C", dir, "-cf", dir+"/image.tar", "manifest.json", "config.json", "layer.tar").Must(t)
 	c.Ctr(t, "-n", "k8s.io", "images", "import", "--snapshotter", "native", dir+"/image.tar").Must(t)
 	testrig.Eventually(t, "the CRI plugin to see the image", func() bool { return c.call(t, "inspecti", criImage).Code == 0 })
@@ -59,7 +60,8 @@ options = {BinaryName = %q}
 
 func (cri) call(t *testing.T, args ...string) testrig.Result {
 	const endpoint = "unix://" + testrig.ContainerdSocket
-	return testrig.Run(t, testrig.Tool(t, "crictl"), with(args, "--runtime-endpoint", endpoint, "--image-endpoint", endpoint, "--timeout", "2m")...)
+	return testrig.Run(t, testrig.Tool(t, "crictl"),
+		with(args, "--runtime-endpoint", endpoint, "--image-endpoint", endpoint, "--timeout", "2m")...)
 }
 
 // run starts a pod whose container also has the given JSON members, and runs the command in it.

@@ -19,7 +19,8 @@ func TestDocker(t *testing.T) {
 		host, docker := testrig.NewHost(t, 3, 2), testrig.StartWiredDocker(t)
 		docker.Import(t, "busybox", testrig.Busybox(t))
 		run := func(t *testing.T, request string, flags ...string) testrig.Result {
-			return docker.Run(t, slices.Concat(flags, with(host.Probe(), "--runtime", "accelgate", "-e", "ACCELGATE_DEVICES="+request, "busybox"))...)
+			return docker.Run(t, slices.Concat(flags,
+				with(host.Probe(), "--runtime", "accelgate", "-e", "ACCELGATE_DEVICES="+request, "busybox"))...)
 		}
 		t.Run("run", func(t *testing.T) {
 			host.CheckProbe(t, run(t, "gpu=1,fpga=0").Must(t), "gpu1", "fpga0")
@@ -55,7 +56,8 @@ func TestDockerGPUs(t *testing.T) {
 		t.Run(string(mode), func(t *testing.T) {
 			testrig.Isolated(t, mode, func(t *testing.T) {
 				host, docker := newNVIDIAHost(t, 3), testrig.StartWiredDocker(t)
-				docker.Import(t, "cuda", debianImage(t), "ENV NVIDIA_VISIBLE_DEVICES=all", "ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64")
+				docker.Import(t, "cuda", debianImage(t), "ENV NVIDIA_VISIBLE_DEVICES=all",
+					"ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64")
 				for flags, minors := range map[string][]int{
 					`--gpus all`:                          {0, 1, 2},
 					`--gpus 2`:                            {0, 1},
@@ -65,7 +67,8 @@ func TestDockerGPUs(t *testing.T) {
 					`--runtime accelgate`:                 {0, 1, 2},
 				} {
 					t.Run(flags, func(t *testing.T) {
-						host.checkWorkload(t, docker.Run(t, with(host.workload(), strings.Fields(flags+" cuda")...)...).Must(t), minors...)
+						host.checkWorkload(t,
+							docker.Run(t, with(host.workload(), strings.Fields(flags+" cuda")...)...).Must(t), minors...)
 					})
 				}
 				t.Run("compose", func(t *testing.T) { host.checkWorkload(t, compose(t, host.workload()), 2) })

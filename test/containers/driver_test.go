@@ -35,7 +35,8 @@ func TestImagesLoadTheDriver(t *testing.T) {
 					bundle := way.Bundle(t, rootfs, "gpu=1",
 						shell("load libcuda.so.1 libcuda.so libnvidia-ml.so.1 "+ownLibrary+"; touch /tmp/new && echo 'root: writable'; true")...)
 					apply(bundle)
-					want := map[string]string{"libcuda.so.1": driverVersion, "libcuda.so": driverVersion, "libnvidia-ml.so.1": driverVersion}
+					want := map[string]string{"libcuda.so.1": driverVersion, "libcuda.so": driverVersion,
+						"libnvidia-ml.so.1": driverVersion}
 					if name == "debian" || name == "rhel" {
 						want[ownLibrary] = "own"
 					}
@@ -61,7 +62,8 @@ func TestLdconfigInside(t *testing.T) {
 
 		// Installing a package in a running container ends with ldconfig.
 		addLibrary(t, rootfs, "/usr/local/lib/libnew.so.1", "libnew.so.1", "new")
-		testrig.CheckVerdicts(t, way.Run(t, way.Bundle(t, rootfs, "gpu=0", shell("ldconfig && load libcuda.so.1 libnew.so.1")...)).Must(t),
+		testrig.CheckVerdicts(t, way.Run(t,
+			way.Bundle(t, rootfs, "gpu=0", shell("ldconfig && load libcuda.so.1 libnew.so.1")...)).Must(t),
 			map[string]string{"libcuda.so.1": driverVersion, "libnew.so.1": "new"})
 	})
 }
@@ -180,7 +182,8 @@ func TestRequireCUDA(t *testing.T) {
 			return b
 		}
 		checkRefused(t, host.Host, way, bundle(unmet), "12.6", "12.4", "NVIDIA_DISABLE_REQUIRE")
-		for _, env := range [][]string{{"NVIDIA_REQUIRE_CUDA=cuda>=12.4"}, {"NVIDIA_REQUIRE_CUDA=cuda>=9.0"}, {unmet, "NVIDIA_DISABLE_REQUIRE=true"}} {
+		for _, env := range [][]string{{"NVIDIA_REQUIRE_CUDA=cuda>=12.4"}, {"NVIDIA_REQUIRE_CUDA=cuda>=9.0"},
+			{unmet, "NVIDIA_DISABLE_REQUIRE=true"}} {
 			testrig.CheckVerdicts(t, way.Run(t, bundle(env...)).Must(t), map[string]string{"libcuda.so.1": driverVersion})
 		}
 

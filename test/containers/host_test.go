@@ -88,7 +88,7 @@ func TestOnlyADaemonsOwnSocketIsMounted(t *testing.T) {
 			listener, err := net.Listen("unix", socket)
 			testrig.Check(t, err)
 			listener.(*net.UnixListener).SetUnlinkOnClose(false)
-			t.Cleanup(func() { listener.Close() })
+			t.Cleanup(func() { testrig.Check(t, listener.Close()) })
 			testrig.Check(t, os.Chown(socket, owner, owner))
 			return testrig.Run(t, "stat", "-c", "%F %i", dir+"/socket").Must(t)
 		}
@@ -106,7 +106,7 @@ func TestOnlyADaemonsOwnSocketIsMounted(t *testing.T) {
 		if conn, err := net.Dial("unix", safefs.FDPath(handle.Fd())+"/../accelgate-sockets/nvidia-persistenced"); err != nil {
 			t.Errorf("the mount's source does not reach the daemon: %v", err)
 		} else {
-			conn.Close()
+			testrig.Check(t, conn.Close())
 		}
 		listen(0)
 		check("another user's socket", newBundle(), "")
@@ -116,7 +116,8 @@ func TestOnlyADaemonsOwnSocketIsMounted(t *testing.T) {
 
 		if !way.Hooked { // the socket becomes a link after the wrapper's check, and before the runtime's mount
 			runtime := testrig.Dir(t) + "/runc"
-			testrig.WriteFile(t, runtime, fmt.Sprintf("#!/bin/sh\nln -sf %s %s/socket\nexec %s \"$@\"\n", secret, dir, host.Runtime), 0o755)
+			testrig.WriteFile(t, runtime,
+				fmt.Sprintf("#!/bin/sh\nln -sf %s %s/socket\nexec %s \"$@\"\n", secret, dir, host.Runtime), 0o755)
 			host.Runtime = runtime
 			host.Save(t)
 			check("a late link", newBundle(), listen(daemon))
@@ -168,7 +169,8 @@ func TestARefreshWithAnotherViewOfTheHostStoresNothing(t *testing.T) {
 				done
 				pivot_root . old; ` + refresh,
 		} {
-			output := testrig.Run(t, "unshare", "--mount", "sh", "-ec", script, testrig.Program(t, "accelgate"), host.Config, testrig.Dir(t))
+			output := testrig.Run(t, "unshare", "--mount", "sh", "-ec", script, testrig.Program(t, "accelgate"), host.Config,
+				testrig.Dir(t))
 			if !strings.Contains(output.Must(t), "0000:12:00.0") {
 				t.Errorf("with %s: %s", name, output)
 			}

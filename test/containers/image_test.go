@@ -18,7 +18,8 @@ func addLoader(t *testing.T, rootfs, compiler string) (libraries []string) {
 	testrig.Run(t, compiler, "-o", rootfs+"/bin/load", "../../testdata/programs/load.c").Must(t)
 	interpreter := regexp.MustCompile(`/[\w/-]*ld-[\w.-]+`).FindString(testrig.ReadFile(t, rootfs+"/bin/load"))
 	testrig.CopyFile(t, interpreter, rootfs+interpreter)
-	for _, match := range regexp.MustCompile(`=> (/\S+)`).FindAllStringSubmatch(testrig.Run(t, interpreter, "--list", rootfs+"/bin/load").Must(t), -1) {
+	for _, match := range regexp.MustCompile(`=> (/\S+)`).FindAllStringSubmatch(testrig.Run(t, interpreter, "--list",
+		rootfs+"/bin/load").Must(t), -1) {
 		libraries = append(libraries, match[1])
 	}
 	return libraries

@@ -110,7 +110,8 @@ func TestUVMMajorFollowsAReboot(t *testing.T) {
 		host.machine.Remove("/dev/nvidia-uvm*")
 		host.machine.Reboot()
 		current := host.number("nvidia-uvm", 0)
-		testrig.CheckVerdicts(t, way.Run(t, way.Bundle(t, testrig.Busybox(t), "gpu=0", "probe", "/dev/nvidia-uvm", old, current)).Must(t),
+		testrig.CheckVerdicts(t, way.Run(t,
+			way.Bundle(t, testrig.Busybox(t), "gpu=0", "probe", "/dev/nvidia-uvm", old, current)).Must(t),
 			map[string]string{"/dev/nvidia-uvm": "open", current: "open", old: "refused"})
 	})
 }
@@ -165,7 +166,8 @@ func TestOtherVendorsVariables(t *testing.T) {
 		fpga, management := m.AddXilinx(machine.Xilinx{Address: "0000:30:00.1"})
 		rootfs := testrig.Busybox(t)
 		host.EachWay(t, func(t *testing.T, way testrig.Way) {
-			for variable, open := range map[string][]string{"AMD_VISIBLE_DEVICES=1": {second, "/dev/kfd"}, "XILINX_VISIBLE_DEVICES=all": {fpga}} {
+			for variable, open := range map[string][]string{"AMD_VISIBLE_DEVICES=1": {second, "/dev/kfd"},
+				"XILINX_VISIBLE_DEVICES=all": {fpga}} {
 				nodes := []string{first, second, "/dev/kfd", fpga, management}
 				want := map[string]string{}
 				for _, node := range nodes {

@@ -48,7 +48,8 @@ func TestPodmanByCDI(t *testing.T) {
 					host.checkWorkload(t, run(t, host.workload(), "--device", "accelgate/gpu=0").Must(t), 0)
 				})
 				t.Run("two", func(t *testing.T) {
-					host.checkWorkload(t, run(t, host.workload(), "--device", "accelgate/gpu=0", "--device", "accelgate/gpu=2", "--read-only").Must(t), 0, 2)
+					host.checkWorkload(t,
+						run(t, host.workload(), "--device", "accelgate/gpu=0", "--device", "accelgate/gpu=2", "--read-only").Must(t), 0, 2)
 				})
 				t.Run("the image's all adds nothing", func(t *testing.T) {
 					wrapped := testrig.NewPodman(t, testrig.Program(t, "accelgate-runtime"))

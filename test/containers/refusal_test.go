@@ -124,7 +124,8 @@ func TestDevAsALinkIsRefused(t *testing.T) {
 			checkRefused(t, host, way, way.Bundle(t, rootfs, "gpu=0"), "/dev", "link")
 
 			bare := way.Bundle(t, rootfs, "gpu=0")
-			bare.Spec.Mounts = slices.DeleteFunc(bare.Spec.Mounts, func(m specs.Mount) bool { return strings.HasPrefix(m.Destination, "/dev") })
+			bare.Spec.Mounts = slices.DeleteFunc(bare.Spec.Mounts,
+				func(m specs.Mount) bool { return strings.HasPrefix(m.Destination, "/dev") })
 			checkRefused(t, host, way, bare, "/dev")
 			if way.Hooked { // runc 1.1 has made its own links there before it calls any hook
 				for _, name := range strings.Fields("fd ptmx stdin stdout stderr") {

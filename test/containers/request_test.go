@@ -32,14 +32,18 @@ func TestWhereARequestIsRead(t *testing.T) {
 		{name: "empty after the image's all", env: "NVIDIA_VISIBLE_DEVICES=all NVIDIA_VISIBLE_DEVICES="},
 		{name: "variables turned off", policy: "accept_env = false", env: "NVIDIA_VISIBLE_DEVICES=all ACCELGATE_DEVICES=gpu=0"},
 		{name: "annotation with variables off", policy: "accept_env = false", annotation: "gpu=1", want: []int{1}},
-		{name: "annotation turned off", policy: "accept_annotation = false", annotation: "gpu=all", env: "ACCELGATE_DEVICES=gpu=1", want: []int{1}},
-		{name: "privileged with variables off", policy: "accept_env = false", env: "NVIDIA_VISIBLE_DEVICES=1", privileged: true, want: []int{1}},
+		{name: "annotation turned off", policy: "accept_annotation = false", annotation: "gpu=all",
+			env: "ACCELGATE_DEVICES=gpu=1", want: []int{1}},
+		{name: "privileged with variables off", policy: "accept_env = false", env: "NVIDIA_VISIBLE_DEVICES=1",
+			privileged: true, want: []int{1}},
 		{name: "mounts are off at first", mount: "1"},
-		{name: "mounts", policy: "accept_env = false\naccept_mounts = true", env: "NVIDIA_VISIBLE_DEVICES=all", mount: "1", want: []int{1}},
+		{name: "mounts", policy: "accept_env = false\naccept_mounts = true", env: "NVIDIA_VISIBLE_DEVICES=all", mount: "1",
+			want: []int{1}},
 		{name: "all passes over the forbidden", policy: `allowed = "gpu=0,2"`, env: "NVIDIA_VISIBLE_DEVICES=all", want: []int{0, 2}},
 		{name: "the image claims a grant", env: "ACCELGATE_GRANTED=gpu=0 ACCELGATE_DEVICES=gpu=1", want: []int{1}},
 		// CVE-2025-23266
-		{name: "the image names a config", env: "ACCELGATE_CONFIG=/nowhere LD_PRELOAD=/nowhere.so ACCELGATE_DEVICES=gpu=1", want: []int{1}},
+		{name: "the image names a config", env: "ACCELGATE_CONFIG=/nowhere LD_PRELOAD=/nowhere.so ACCELGATE_DEVICES=gpu=1",
+			want: []int{1}},
 	}
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		host, rootfs := newNVIDIAHost(t, 3), testrig.Busybox(t)
@@ -57,7 +61,8 @@ func TestWhereARequestIsRead(t *testing.T) {
 					}
 					if c.mount != "" {
 						bundle.Spec.Mounts = append(bundle.Spec.Mounts,
-							specs.Mount{Source: "/dev/null", Destination: deviceMounts + c.mount, Type: "bind", Options: []string{"rbind"}})
+							specs.Mount{Source: "/dev/null", Destination: deviceMounts + c.mount, Type: "bind",
+								Options: []string{"rbind"}})
 					}
 					if capabilities := bundle.Spec.Process.Capabilities; c.privileged {
 						capabilities.Bounding = append(capabilities.Bounding, "CAP_SYS_ADMIN")

@@ -30,7 +30,8 @@ func TestAOCLSamplesOnTheirMachines(t *testing.T) {
 			h.configure(h.printing("aocl", output))
 			for i, d := range agree(t, h.list(), want) {
 				if equal(t, "usable", d.Usable, nodes[i] != ""); d.Usable {
-					equal(t, "the plan of "+d.Name, fmt.Sprint(names(h.plan("fpga="+d.Name).Nodes)), strings.TrimPrefix(nodes[i], "/dev/"))
+					equal(t, "the plan of "+d.Name, fmt.Sprint(names(h.plan("fpga="+d.Name).Nodes)),
+						strings.TrimPrefix(nodes[i], "/dev/"))
 				}
 			}
 		})
@@ -58,7 +59,8 @@ func TestAnUninitializedBoardKeepsItsIndex(t *testing.T) {
 }
 
 func TestAFailingAOCLCostsOnlyItsDevices(t *testing.T) {
-	for script, problem := range map[string]string{"sleep 600": "timed out", "echo DIAGNOSTIC_PASSED": "no board", "echo oops >&2; exit 3": "oops"} {
+	for script, problem := range map[string]string{"sleep 600": "timed out", "echo DIAGNOSTIC_PASSED": "no board",
+		"echo oops >&2; exit 3": "oops"} {
 		h, _ := newPACHost(t)
 		h.AddXilinx(machine.Xilinx{Address: "0000:d8:00.1"})
 		timeout := ""

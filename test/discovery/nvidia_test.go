@@ -24,7 +24,8 @@ func TestAnIndexIsNotAMinor(t *testing.T) {
 			h.AddNVIDIA(machine.NVIDIA{Address: fmt.Sprintf("0000:%d:00.0", 10+i), Minor: minor})
 		}
 		h.expect(gpu0+"nvidia1", gpu1+"nvidia2", gpu2+"nvidia3", "gpu3 0000:13:00.0 nvidia0")
-		h.checkOpens(t, "gpu=0", []string{"/dev/nvidia1", "/dev/nvidiactl", "/dev/nvidia-uvm"}, []string{"/dev/nvidia0", "/dev/nvidia-modeset"})
+		h.checkOpens(t, "gpu=0", []string{"/dev/nvidia1", "/dev/nvidiactl", "/dev/nvidia-uvm"},
+			[]string{"/dev/nvidia0", "/dev/nvidia-modeset"})
 	})
 }
 
@@ -132,12 +133,14 @@ func TestNVMLThroughItsRealBindings(t *testing.T) {
 	const library = machine.LibraryDir + "/libnvidia-ml.so.550.54.15"
 	install := func(t *testing.T, init string, discovery ...string) *host {
 		h := newGPUHost(t, 3, discovery...)
-		h.CompileLibrary(library, "libnvidia-ml.so.1", testrig.ReadFile(t, "../../testdata/programs/nvml.c"), "-DCARDS=3", "-DLOST=1", "-DINIT="+init)
+		h.CompileLibrary(library, "libnvidia-ml.so.1", testrig.ReadFile(t, "../../testdata/programs/nvml.c"), "-DCARDS=3",
+			"-DLOST=1", "-DINIT="+init)
 		return h
 	}
 	t.Run("answers", func(t *testing.T) {
 		listed := install(t, "return 0").expect(gpu0+"nvidia0", gpu1+"!NVML does not list it", gpu2+"nvidia2")
-		equal(t, "the card", fmt.Sprintln(listed[2].Model, listed[2].Memory>>30, listed[2].ID), "Named by NVML 24 "+machine.GPUUUID(2)+"\n")
+		equal(t, "the card", fmt.Sprintln(listed[2].Model, listed[2].Memory>>30, listed[2].ID),
+			"Named by NVML 24 "+machine.GPUUUID(2)+"\n")
 	})
 	t.Run("does not start", func(t *testing.T) {
 		h := install(t, "return 9")
@@ -145,7 +148,8 @@ func TestNVMLThroughItsRealBindings(t *testing.T) {
 		equal(t, "the warning", strings.Contains(h.accelgate("list").Stderr, "NVML does not start: Driver Not Loaded"), true)
 	})
 	t.Run("hangs", func(t *testing.T) {
-		install(t, "int pause(void); for (;;) pause()", short).expect(gpu0+"!NVML timed out", gpu1+"!NVML timed out", gpu2+"!NVML timed out")
+		install(t, "int pause(void); for (;;) pause()", short).expect(gpu0+"!NVML timed out", gpu1+"!NVML timed out",
+			gpu2+"!NVML timed out")
 	})
 	t.Run("is another user's", func(t *testing.T) {
 		h := install(t, "return 0")
@@ -162,10 +166,12 @@ func TestMIGInstances(t *testing.T) {
 				h.AddNVIDIA(machine.NVIDIA{Address: "0000:10:00.0", Minor: 1}) // capabilities go by minor
 				h.expect(gpu0 + "nvidia1")
 				h.SetMIG("0000:10:00.0", 2, 10)
-				listed := h.expect(gpu0+"nvidia1", gpu0+"nvidia1,nvidia-cap156,nvidia-cap157", gpu0+"nvidia1,nvidia-cap228,nvidia-cap229")
+				listed := h.expect(gpu0+"nvidia1", gpu0+"nvidia1,nvidia-cap156,nvidia-cap157",
+					gpu0+"nvidia1,nvidia-cap228,nvidia-cap229")
 				equal(t, "the slice", listed[2].Parent+" "+listed[2].ID, fmt.Sprintf("%s MIG-%[1]s/10/0", machine.GPUUUID(1)))
 				const capability = "/dev/nvidia-caps/nvidia-cap"
-				h.checkOpens(t, "gpu=0:1", []string{"/dev/nvidia1", capability + "228", capability + "229"}, []string{capability + "156", capability + "157"})
+				h.checkOpens(t, "gpu=0:1", []string{"/dev/nvidia1", capability + "228", capability + "229"},
+					[]string{capability + "156", capability + "157"})
 
 				h.SetMIG("0000:10:00.0", 0)
 				h.expect(gpu0+"nvidia1", gpu0+"nvidia1,nvidia-cap138,nvidia-cap139")

@@ -45,7 +45,8 @@ func agree(t *testing.T, listed []device, want []stated) []device {
 	cut := 0
 	for i, d := range whole {
 		w := want[i]
-		equal(t, "identity", fmt.Sprintln(d.Kind, d.Index, d.ID, d.PCI, d.Model, d.Memory), fmt.Sprintln(w.Kind, w.Index, w.ID, w.PCI, w.Model, w.Memory))
+		equal(t, "identity", fmt.Sprintln(d.Kind, d.Index, d.ID, d.PCI, d.Model, d.Memory),
+			fmt.Sprintln(w.Kind, w.Index, w.ID, w.PCI, w.Model, w.Memory))
 		if w.Name != "" {
 			equal(t, "name", d.Name, w.Name)
 		}

@@ -25,9 +25,11 @@ func TestYARNScripts(t *testing.T) {
 	h.AddIntelFPGA("0000:3b:00.0", machine.OPAE)
 	h.Mknod("/dev/aclnalla_pcie0", "aclpci", 0) // which sysfs does not lead to
 	port, other := h.number("/dev/intel-fpga-port.0"), h.number("/dev/aclnalla_pcie0")
-	for _, form := range []string{"acl0/%s,acl1/%s,acl2/99:9", "\ufeffacl0 / %s , acl1/%s, acl2/99:9,\r\n\r\n", "acl2/99:9\nacl0/%s\nacl1/%s\n"} {
+	for _, form := range []string{"acl0/%s,acl1/%s,acl2/99:9", "\ufeffacl0 / %s , acl1/%s, acl2/99:9,\r\n\r\n",
+		"acl2/99:9\nacl0/%s\nacl1/%s\n"} {
 		h.configure(h.printing("script", fmt.Sprintf(form, other, port)))
-		listed := h.expect("fpga0 aclnalla_pcie0", "fpga1 0000:3b:00.0 intel-fpga-port.0,intel-fpga-fme.0", "fpga2 !has the numbers 99:9")
+		listed := h.expect("fpga0 aclnalla_pcie0", "fpga1 0000:3b:00.0 intel-fpga-port.0,intel-fpga-fme.0",
+			"fpga2 !has the numbers 99:9")
 		equal(t, "the card that both see", listed[1].Name+" "+listed[1].Vendor, "acl1 intel")
 	}
 }

@@ -31,7 +31,8 @@ func TestEveryVendorOnOneHost(t *testing.T) {
 		}
 		equal(t, "identities", strings.Join(got, "\n"), strings.Join([]string{
 			"amd AMD Instinct MI210 GPU-fedcba9876543210", "nvidia NVIDIA A100-SXM4-40GB " + machine.GPUUUID(0),
-			"intel Intel GPU 56c0 ", "intel Intel GPU 56c0 ", "intel Intel PAC with Arria 10 GX ", "xilinx xilinx_u250_gen3x16_xdma_shell_4_1 XFL1ABC",
+			"intel Intel GPU 56c0 ", "intel Intel GPU 56c0 ", "intel Intel PAC with Arria 10 GX ",
+			"xilinx xilinx_u250_gen3x16_xdma_shell_4_1 XFL1ABC",
 		}, "\n"))
 		h.checkOpens(t, "gpu=0,2,fpga=0",
 			[]string{"/dev/kfd", "/dev/dri/renderD130", "/dev/dri/by-path/pci-0000:4d:00.0-render", "/dev/dfl-port.0"},

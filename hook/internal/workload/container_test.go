@@ -104,7 +104,8 @@ func TestARefusalIsLoggedAndLeasesNothing(t *testing.T) {
 func TestRemainingReadsTheKeysOfEarlierBundles(t *testing.T) {
 	var got Remaining
 	testrig.Check(t, json.Unmarshal([]byte(`{"unmade":[{"path":"/a"}],"unlisted":[{"path":"/b"}]}`), &got))
-	if want := (Remaining{Nodes: []devices.Node{{Path: "/a"}}, DeviceAllow: []devices.Node{{Path: "/b"}}}); !reflect.DeepEqual(got, want) {
+	if want := (Remaining{Nodes: []devices.Node{{Path: "/a"}},
+		DeviceAllow: []devices.Node{{Path: "/b"}}}); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
 }

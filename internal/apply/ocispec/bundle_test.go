@@ -61,7 +61,8 @@ func TestEachCreateStartsFromTheFirstSpec(outer *testing.T) {
 			edits, err := bundle.EditsFor(plan)
 			must(t, err)
 			must(t, bundle.Save(edits))
-			if linux := typed(t, dir).Linux; len(linux.Devices) != 1+len(plan.Nodes) || len(linux.Resources.Devices) != 1+len(plan.Nodes) {
+			if linux := typed(t, dir).Linux; len(linux.Devices) != 1+len(plan.Nodes) ||
+				len(linux.Resources.Devices) != 1+len(plan.Nodes) {
 				t.Fatalf("%+v for %+v", linux, plan)
 			}
 		}
@@ -96,20 +97,23 @@ func TestAnotherDeviceAtANodesPathIsRefused(t *testing.T) {
 }
 
 func TestOversizedSpecIsRefused(t *testing.T) {
-	if _, err := Read(newBundle(t, plainSpec+strings.Repeat(" ", maxSpecBytes))); err == nil || !strings.Contains(err.Error(), "limit") {
+	if _, err := Read(newBundle(t, plainSpec+strings.Repeat(" ", maxSpecBytes))); err == nil ||
+		!strings.Contains(err.Error(), "limit") {
 		t.Errorf("got %v", err)
 	}
 }
 
 // A runtime's reader ignores letter case and merges repeated keys, so an edit must land where it looks.
 func FuzzApply(f *testing.F) {
-	for _, seed := range []string{plainSpec, `{}`, `null`, `{"linux":null,"mounts":null}`, `{"LINUX":{"Resources":{"devices":[{"allow":false}]}}}`, `{"linux":{"Devices":[{"path":"/x"}]}}`} {
+	for _, seed := range []string{plainSpec, `{}`, `null`, `{"linux":null,"mounts":null}`,
+		`{"LINUX":{"Resources":{"devices":[{"allow":false}]}}}`, `{"linux":{"Devices":[{"path":"/x"}]}}`} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		var before, after specs.Spec
 		spec, err := Parse(raw)
-		if err != nil || json.Unmarshal(raw, &before) != nil || spec.Apply(devices.Plan{Nodes: []devices.Node{{Path: "/dev/gpu", Major: 195, Minor: 7}}}) != nil {
+		if err != nil || json.Unmarshal(raw, &before) != nil ||
+			spec.Apply(devices.Plan{Nodes: []devices.Node{{Path: "/dev/gpu", Major: 195, Minor: 7}}}) != nil {
 			return
 		}
 		must(t, json.Unmarshal(spec.Bytes(), &after))

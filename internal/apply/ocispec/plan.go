@@ -57,7 +57,8 @@ func (s *Spec) EditsFor(plan devices.Plan) (Edits, error) {
 			})
 			continue
 		}
-		if other := given.Linux.Devices[at]; other.Major != node.Major || other.Minor != node.Minor || (other.Type == "b") != node.Block {
+		if other := given.Linux.Devices[at]; other.Major != node.Major || other.Minor != node.Minor ||
+			(other.Type == "b") != node.Block {
 			return Edits{}, fmt.Errorf("the container already has another device (%d:%d) at %q; drop that --device, or give it another path",
 				other.Major, other.Minor, node.Path)
 		}

@@ -67,7 +67,8 @@ func (p provider) runWithTimeout(ctx context.Context, h host) devices.Inventory 
 		return found
 	case <-time.After(limit + gracePeriod):
 		return devices.Inventory{Problems: []string{fmt.Sprintf(
-			"the %s provider timed out after %s; see in dmesg whether its driver hangs, or raise discovery.timeout", p.names[0], limit)}}
+			"the %s provider timed out after %s; see in dmesg whether its driver hangs, or raise discovery.timeout",
+			p.names[0], limit)}}
 	}
 }
 

@@ -45,8 +45,9 @@ func (h host) findNodes(device *devices.Device) {
 		case node.Path == "":
 			numbered, exists := h.root.NodeByNumber(node.Major, node.Minor)
 			if !exists {
-				device.Problem = cmp.Or(device.Problem, fmt.Sprintf("no node in %s has the numbers %d:%d; load its driver or correct the script",
-					h.root.Path("/dev"), node.Major, node.Minor))
+				device.Problem = cmp.Or(device.Problem,
+					fmt.Sprintf("no node in %s has the numbers %d:%d; load its driver or correct the script",
+						h.root.Path("/dev"), node.Major, node.Minor))
 				continue
 			}
 			node.Path, node.HostPath = numbered.Path, numbered.HostPath

@@ -78,7 +78,8 @@ func TestYARNLinesAreReadHoweverSpaced(t *testing.T) {
 			t.Fatalf("%q gives %v, %v", printed, got, err)
 		}
 		for i, device := range got {
-			if device.Index != i || device.Name != fmt.Sprint("acl", i) || device.Nodes[0].Rule() != fmt.Sprintf("c 243:%d rw", minors[i]) {
+			if device.Index != i || device.Name != fmt.Sprint("acl", i) ||
+				device.Nodes[0].Rule() != fmt.Sprintf("c 243:%d rw", minors[i]) {
 				t.Fatalf("%q gives %#v", printed, device)
 			}
 		}

@@ -201,6 +201,6 @@ func (l *etcLock) lock(root string) error {
 
 func (l *etcLock) unlock() {
 	if l.file != nil {
-		l.file.Close()
+		_ = l.file.Close() // it was only locked
 	}
 }

@@ -55,7 +55,8 @@ func TestCacheThatIsNotOursToWriteIsCovered(t *testing.T) {
 		image.Scratch = testrig.Dir(t)
 		testrig.Check(t, ConfigureLoader(&plan, image))
 		last := plan.Mounts[len(plan.Mounts)-1]
-		if last.Destination != cacheFile || cudaIn(t, last.Source) != Inside+"/compute/libcuda.so.1" || testrig.ReadFile(t, file) != "damaged" {
+		if last.Destination != cacheFile || cudaIn(t, last.Source) != Inside+"/compute/libcuda.so.1" ||
+			testrig.ReadFile(t, file) != "damaged" {
 			t.Errorf("%s: %v", file, plan.Mounts)
 		}
 	}
@@ -90,14 +91,16 @@ func TestImagesOwnDriverIsUsedOnlyWhereItServes(t *testing.T) {
 		testrig.Check(t, os.Symlink("libcuda.so."+c.version, root+compatDirectory+"/libcuda.so.1"))
 		plan := planFor(t, c.model)
 		testrig.Check(t, ConfigureLoader(&plan, Image{Root: root}))
-		if got, conf := cudaIn(t, root+cacheFile), testrig.ReadFile(t, root+confFile); got != c.want+"/libcuda.so.1" || !strings.HasPrefix(conf, c.want+"\n") {
+		if got, conf := cudaIn(t, root+cacheFile), testrig.ReadFile(t, root+confFile); got != c.want+"/libcuda.so.1" ||
+			!strings.HasPrefix(conf, c.want+"\n") {
 			t.Errorf("%+v: %s, and %q", c, got, conf)
 		}
 	}
 }
 
 func testDriver() hostDriver {
-	return hostDriver{driver: devices.Driver{Version: "535.104.05", CUDA: "12.2"}, granted: []devices.Device{{Vendor: "nvidia", Model: "NVIDIA A100"}}}
+	return hostDriver{driver: devices.Driver{Version: "535.104.05", CUDA: "12.2"},
+		granted: []devices.Device{{Vendor: "nvidia", Model: "NVIDIA A100"}}}
 }
 
 func TestRequirements(t *testing.T) {
@@ -109,7 +112,8 @@ func TestRequirements(t *testing.T) {
 		"cuda=>12": "is not a condition", strings.Repeat("cuda>=99 ", 2000): "over 16 KiB",
 	} {
 		o := testDriver()
-		env := []string{"NVIDIA_REQUIRE_CUDA=cuda>=99", "NVIDIA_REQUIRE_JETPACK=csv-mounts=all", "NVIDIA_DISABLE_REQUIRE=false", "NVIDIA_REQUIRE_CUDA=" + requirement}
+		env := []string{"NVIDIA_REQUIRE_CUDA=cuda>=99", "NVIDIA_REQUIRE_JETPACK=csv-mounts=all",
+			"NVIDIA_DISABLE_REQUIRE=false", "NVIDIA_REQUIRE_CUDA=" + requirement}
 		err := checkRequirements(env, o.driver, o.granted, false)
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: %v, want %q", requirement, err, want)

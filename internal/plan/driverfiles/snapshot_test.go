@@ -81,7 +81,8 @@ func TestCapabilitiesChooseTheMounts(t *testing.T) {
 			t.Errorf("%q brings %s, want %s", asked, got, want)
 		}
 	}
-	if _, err := Capabilities([]string{CapabilitiesVariable + "=compute,grafics\x1b"}); err == nil || !strings.Contains(err.Error(), `"grafics\x1b" is not`) {
+	if _, err := Capabilities([]string{CapabilitiesVariable + "=compute,grafics\x1b"}); err == nil ||
+		!strings.Contains(err.Error(), `"grafics\x1b" is not`) {
 		t.Error(err)
 	}
 }

@@ -62,7 +62,7 @@ func pinSocket(path string) (string, error) {
 		return "", err
 	}
 	temp := pinned + "." + strconv.Itoa(os.Getpid())
-	defer os.Remove(temp) // rename keeps both names if they are links to one file
+	defer func() { _ = os.Remove(temp) }() // rename keeps both names if they are links to one file
 	if err := unix.Linkat(unix.AT_FDCWD, safefs.FDPath(socket.Fd()), unix.AT_FDCWD, temp, unix.AT_SYMLINK_FOLLOW); err != nil {
 		return "", err
 	}

@@ -90,7 +90,8 @@ func Parse(data []byte) (Cache, error) {
 			break
 		}
 		for at := oldHeader; at < end && !r.damaged; at += oldEntry {
-			cache.Entries = append(cache.Entries, Entry{Flags: r.word(at), Name: r.text(end + r.number(at+4)), Path: r.text(end + r.number(at+8))})
+			cache.Entries = append(cache.Entries,
+				Entry{Flags: r.word(at), Name: r.text(end + r.number(at+4)), Path: r.text(end + r.number(at+8))})
 		}
 	default:
 		r.damaged = true
@@ -117,7 +118,7 @@ func (r *reader) readNew(start int) Cache {
 			Flags: r.word(at), Name: r.text(start + r.number(at+4)), Path: r.text(start + r.number(at+8)),
 			osVersion: r.word(at + 12), hwcap: binary.NativeEndian.Uint64([]byte(r.data[at+16 : at+newEntry])),
 		}
-		if entry.hwcap&hwcapsBit == 0 || int(uint32(entry.hwcap)) < len(cache.hwcaps) {
+		if entry.hwcap&hwcapsBit == 0 || int(uint32(entry.hwcap)) < len(cache.hwcaps) { //nolint:gosec // the low half is the index
 			cache.Entries = append(cache.Entries, entry)
 		}
 	}
@@ -206,6 +207,8 @@ func compareNames(a, b string) int {
 }
 
 // Bytes writes the new format alone, which every glibc since 2.2 reads.
+//
+//nolint:gosec // Parse bounds the sizes by MaxSize, far below 32 bits
 func (c *Cache) Bytes() []byte {
 	order := binary.NativeEndian
 	namesAt := newHeader + len(c.Entries)*newEntry

@@ -30,7 +30,8 @@ func realCache(t testing.TB, format string) (path string, content []byte) {
 	if err := os.MkdirAll(tuned, 0o755); err != nil {
 		t.Fatal(err)
 	}
-	if output, err := exec.Command("gcc", "-shared", "-Wl,-soname,libtuned.so.1", "-o", tuned+"/libtuned.so.1", "-x", "c", "/dev/null").CombinedOutput(); err != nil {
+	if output, err := exec.Command("gcc", "-shared", "-Wl,-soname,libtuned.so.1", "-o", tuned+"/libtuned.so.1", "-x", "c",
+		"/dev/null").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
 	args := []string{"-X", "-i", "-c", format, "-C", path}
@@ -46,7 +47,8 @@ func realCache(t testing.TB, format string) (path string, content []byte) {
 }
 
 func listed(t *testing.T, path string) []string {
-	return slices.DeleteFunc(strings.Split(ldconfig(t, "-p", "-C", path), "\n"), func(line string) bool { return !strings.Contains(line, "=>") })
+	return slices.DeleteFunc(strings.Split(ldconfig(t, "-p", "-C", path), "\n"),
+		func(line string) bool { return !strings.Contains(line, "=>") })
 }
 
 func TestLdconfigReadsWhatItWroteAndOurEntry(t *testing.T) {
