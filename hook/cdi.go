@@ -30,7 +30,7 @@ func completeCDI(c call, s state) error {
 	if err != nil {
 		return err
 	}
-	cfg, err := config.Load(c.configPath)
+	cfg, err := config.LoadTrusted(c.configPath)
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ func finishCreate(c call, s state) error {
 	if err := json.Unmarshal([]byte(strings.Join(c.operands, "")), &rest); err != nil {
 		return fmt.Errorf("%.100q: %w; only accelgate-runtime should add the adopt hook", c.operands, err)
 	}
-	cfg, err := config.Load(c.configPath)
+	cfg, err := config.LoadTrusted(c.configPath)
 	if err != nil {
 		return err
 	}

@@ -96,7 +96,7 @@ func commandNamed(name string, hasOperands bool) func(call, state) error {
 
 // poststop only releases the lease early, so an unreadable config does not fail the container's deletion.
 func poststop(c call, s state) error {
-	if cfg, err := config.Load(c.configPath); err == nil {
+	if cfg, err := config.LoadTrusted(c.configPath); err == nil {
 		return lease.Release(cfg, workload.Key(s.Bundle, s.ID))
 	}
 	return nil

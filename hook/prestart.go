@@ -20,7 +20,7 @@ func prestart(c call, s state) error {
 		return err
 	}
 	container := workload.Container{ID: s.ID, Bundle: s.Bundle, Spec: spec}
-	cfg, err := config.Load(c.configPath)
+	cfg, err := config.LoadTrusted(c.configPath)
 	if err != nil && !spec.MayRequest() {
 		return nil
 	} else if err != nil {

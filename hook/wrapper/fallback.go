@@ -43,25 +43,37 @@ func remember(configPath, runtime, stateDir string) {
 	}
 }
 
-// fallback stands in for a config that cannot be used, so that a typo does not keep running containers
-// from being stopped. It returns nil if the runtime is unknown: a guess could be another than the configured one.
+// fallback replaces a config that cannot be used, so that a typo does not keep running containers
+// from being stopped. It returns nil if the runtime is unknown: the wrapper never guesses one.
 func fallback(configPath string) *config.Config {
 	cfg := config.Default()
 	saved, _ := os.ReadFile(lastGoodFile(configPath))
 	if runtime, stateDir, ok := strings.Cut(string(saved), "\x00"); ok {
-		cfg.Runtime.Path, cfg.StateDir = runtime, stateDir
+		cfg.Runtime.Path = runtime
+		if checkTrusted(stateDir) == nil {
+			cfg.StateDir = stateDir
+		}
 		return cfg
 	}
 	// The file has been broken since boot. Its [runtime] table may still be valid by itself.
-	configPath = cmp.Or(configPath, config.DefaultPath)
+	configPath, _ = filepath.Abs(cmp.Or(configPath, config.DefaultPath)) // after a failure there is no file to read
+	trusted := checkTrusted(configPath) == nil
 	text, err := textfile.Read(configPath, maxConfigBytes)
 	if err == nil {
 		cfg, err = config.Parse(configPath, runtimeLines(text))
 	}
-	if err != nil {
+	if err != nil || !trusted && cfg.Runtime.Path != "" {
 		return nil
 	}
 	return cfg
+}
+
+// checkTrusted refuses, for root, a path that another user could change.
+func checkTrusted(path string) error {
+	if !proc.HostRoot() {
+		return nil
+	}
+	return safefs.CheckConfigured(path)
 }
 
 // runtimeLines returns every line that may belong to the [runtime] table.

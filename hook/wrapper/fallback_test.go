@@ -27,3 +27,13 @@ func TestWithNothingRememberedTheRuntimeIsNeverGuessed(t *testing.T) {
 		}
 	}
 }
+
+func TestAConfigThatOthersCanWriteChoosesNoRuntime(t *testing.T) {
+	for text, usable := range map[string]bool{"[policy]\n": true, "[runtime]\npath = '/bin/sh'\n": false} {
+		path := testrig.Dir(t) + "/config.toml"
+		testrig.WriteFile(t, path, text, 0o666)
+		if cfg := fallback(path); (cfg != nil) != usable {
+			t.Errorf("%q gave %+v", text, cfg)
+		}
+	}
+}

@@ -34,7 +34,7 @@ func Main(args []string) int {
 
 func run(c call, args []string) error {
 	path := os.Getenv("ACCELGATE_CONFIG")
-	cfg, configErr := config.Load(path)
+	cfg, configErr := config.LoadTrusted(path)
 	runtime, err := "", configErr
 	if configErr == nil {
 		runtime, err = findRuntime(cfg)
@@ -92,6 +92,9 @@ func findRuntime(cfg *config.Config) (path string, err error) {
 	}
 	if err != nil {
 		return "", fmt.Errorf("the real runtime: %w; install runc, or set runtime.path", err)
+	}
+	if err := checkTrusted(path); err != nil {
+		return "", fmt.Errorf("the real runtime: %w", err)
 	}
 	if self, err := os.Stat("/proc/self/exe"); err == nil && os.SameFile(self, runtime) {
 		return "", fmt.Errorf("%q is accelgate-runtime itself; set runtime.path to the real runc or crun", path)

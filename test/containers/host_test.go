@@ -186,3 +186,26 @@ func TestARefreshWithAnotherViewOfTheHostStoresNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestRootUsesNoConfigOrProgramThatOthersCanChange(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host, rootfs := testrig.NewHost(t, 1, 0), testrig.Busybox(t)
+		runtime := testrig.Dir(t) + "/runc"
+		testrig.CopyFile(t, host.Runtime, runtime)
+		host.Runtime = runtime
+		host.Save(t)
+		host.Accelgate(t, "refresh").Must(t)
+		for _, path := range []string{host.Config, host.StateDir, runtime} {
+			testrig.Check(t, os.Chown(path, 1000, 0))
+			host.EachWay(t, func(t *testing.T, way testrig.Way) {
+				if path != runtime || !way.Hooked {
+					way.Run(t, way.Bundle(t, rootfs, "gpu=0", "true")).MustFail(t, path, "root")
+				}
+				if path == host.StateDir || way.Hooked {
+					way.Run(t, way.Bundle(t, rootfs, "", "true")).Must(t)
+				}
+			})
+			testrig.Check(t, os.Chown(path, 0, 0))
+		}
+	})
+}
