@@ -84,8 +84,8 @@ func TestAutoFindsAOCLAndDoesWithoutIt(t *testing.T) {
 
 func TestAVirtualFunctionsPortIsManagedByItsDevice(t *testing.T) {
 	h, _ := newPACHost(t)
-	const card, function = "/sys/bus/pci/devices/0000:3b:00.0", "/sys/bus/pci/devices/0000:af:00.0"
-	h.Remove(card+"/fpga_region/*/dfl-port.0", function+"/fpga_region/*/dfl-fme.1")
-	h.Link("/sys/devices/pci0000:af/0000:af:00.0/physfn", card)
+	const physical, function = "/sys/bus/pci/devices/0000:3b:00.0", "/sys/bus/pci/devices/0000:af:00.0"
+	h.Remove(physical+"/fpga_region/*/dfl-port.0", function+"/fpga_region/*/dfl-fme.1")
+	h.Link("/sys/devices/pci0000:af/0000:af:00.0/physfn", physical)
 	h.expect("fpga0 0000:af:00.0 dfl-port.1,dfl-fme.0")
 }

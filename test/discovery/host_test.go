@@ -30,10 +30,10 @@ func newHost(t *testing.T, discovery ...string) *host {
 }
 
 // newGPUHost has NVIDIA's driver, and devices at 0000:10:00.0 and up.
-func newGPUHost(t *testing.T, cards int, discovery ...string) *host {
+func newGPUHost(t *testing.T, gpus int, discovery ...string) *host {
 	h := newHost(t, discovery...)
 	h.InstallNVIDIA("550.54.15", "12.4")
-	h.AddGPUs(cards)
+	h.AddGPUs(gpus)
 	return h
 }
 

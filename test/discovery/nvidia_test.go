@@ -139,7 +139,7 @@ func TestNVMLThroughItsRealBindings(t *testing.T) {
 	}
 	t.Run("answers", func(t *testing.T) {
 		listed := install(t, "return 0").expect(gpu0+"nvidia0", gpu1+"!NVML does not list it", gpu2+"nvidia2")
-		equal(t, "the card", fmt.Sprintln(listed[2].Model, listed[2].Memory>>30, listed[2].ID),
+		equal(t, "the GPU", fmt.Sprintln(listed[2].Model, listed[2].Memory>>30, listed[2].ID),
 			"Named by NVML 24 "+machine.GPUUUID(2)+"\n")
 	})
 	t.Run("does not start", func(t *testing.T) {
@@ -248,12 +248,12 @@ func TestTheCacheRunsNoToolUntilSomethingChanges(t *testing.T) {
 	}{
 		{"the first list", func() {}, 1},
 		{"nothing", func() {}, 0},
-		{"a card waking", func() { testrig.Check(t, os.MkdirAll(h.Path("/proc/driver/nvidia/capabilities/gpu0/mig"), 0o755)) }, 0},
+		{"a GPU waking", func() { testrig.Check(t, os.MkdirAll(h.Path("/proc/driver/nvidia/capabilities/gpu0/mig"), 0o755)) }, 0},
 		{"a reboot", h.Reboot, 1},
 		{"a MIG change", func() { h.SetMIG("0000:10:00.0", 1) }, 1},
 		{"a new compute instance", func() { h.Write("/proc/driver/nvidia/capabilities/gpu0/mig/gi1/ci1/access", "") }, 1},
 		{"an upgrade", func() { h.InstallNVIDIA("570.86.15", "12.8") }, 1},
-		{"a new card", func() { h.AddGPUs(1) }, 1},
+		{"a new GPU", func() { h.AddGPUs(1) }, 1},
 		{"a deleted nvidia-uvm", func() { h.Remove("/dev/nvidia-uvm") }, 1},
 		{"an edited config", func() { h.configure(setting, `timeout = "1m"`) }, 1},
 		{"nothing again", func() {}, 0},

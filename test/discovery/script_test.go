@@ -30,7 +30,7 @@ func TestYARNScripts(t *testing.T) {
 		h.configure(h.printing("script", fmt.Sprintf(form, other, port)))
 		listed := h.expect("fpga0 aclnalla_pcie0", "fpga1 0000:3b:00.0 intel-fpga-port.0,intel-fpga-fme.0",
 			"fpga2 !has the numbers 99:9")
-		equal(t, "the card that both see", listed[1].Name+" "+listed[1].Vendor, "acl1 intel")
+		equal(t, "the FPGA that both find", listed[1].Name+" "+listed[1].Vendor, "acl1 intel")
 	}
 }
 
