@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -9,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"accelgate/executor/docker"
+	"accelgate/executor/internal/binds"
 	"accelgate/executor/internal/exit"
 	"accelgate/executor/internal/job"
 	"accelgate/executor/runc"
@@ -44,11 +46,18 @@ func launchRunc(n *job.Node, commandFile string) error {
 func supervise(n *job.Node, j *job.Job, failure exit.Code, run func() (int, error)) error {
 	// Caught, not ignored: the container would inherit that.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGTERM)
+	lock, err := binds.LockContainer(n.Config.StateDir, j.Container)
+	if err != nil {
+		return failure.Wrap(err)
+	}
+	defer lock.Close()
 	w := waiter{Container: j.Container, PidFile: []byte(j.PidFile), Manager: n.Manager}
 	status, err := run()
 	if err = failure.Wrap(err); err != nil {
-		code, _ := exit.Of(err)
-		w.finish(int(code))
+		if !errors.Is(err, binds.ErrRunning) { // the exit code file and the lease then belong to the earlier launch
+			code, _ := exit.Of(err)
+			w.finish(int(code))
+		}
 		return err
 	}
 	w.finish(status)

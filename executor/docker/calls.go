@@ -1,12 +1,14 @@
 package docker
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -46,8 +48,11 @@ func perform(n *job.Node, c command) error {
 	}
 	switch args[0] {
 	case "pull":
-		return pull(n, docker, c, args)
+		return pull(n, docker.within(pullTimeout), c, args)
+	case "stop", "volume": // the caller chose a grace period, or a volume driver does the work
+		docker = docker.within(pullTimeout)
 	case "rm":
+		docker = docker.within(storageTimeout)
 		if err := docker.relay(args...); err != nil {
 			return err
 		}
@@ -115,13 +120,17 @@ func Exec(n *job.Node, commandText []byte) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	command, err := withIdentityCheck(n, c["name"], c.list("launch-command"))
+	if err != nil {
+		return 0, err
+	}
 	outer, inner, err := terminal.Open()
 	if err != nil {
 		return 0, err
 	}
 	defer outer.Close()
-	shell := docker.command(slices.Concat([]string{"exec", "--interactive", "--tty", c["name"]}, c.list("launch-command"))...)
-	shell.Stdin, shell.Stdout, shell.Stderr, shell.SysProcAttr.Setctty = inner, inner, inner, true
+	shell := docker.command(context.Background(), append([]string{"exec", "--interactive", "--tty", c["name"]}, command...)...)
+	shell.Stdin, shell.Stdout, shell.Stderr, shell.SysProcAttr = inner, inner, inner, &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	if err := errors.Join(shell.Start(), inner.Close()); err != nil {
 		return 0, err
 	}

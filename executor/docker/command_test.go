@@ -94,6 +94,7 @@ func TestMalformedFiles(t *testing.T) {
 func TestRefusedValues(t *testing.T) {
 	for _, line := range []string{
 		"image=--privileged", "image=-v/:/host", "image=a b", "image=", "user=root", "user=1000:0", "user=01000:1000", "user=",
+		"net=",
 		"group-add=0", "group-add=docker", "cap-add=ALL", "cap-add=CHOWNER", "net=hostile", "net=container:other", "pid=container:other",
 		"cgroup-parent=/system.slice", "cgroup-parent=/a/../" + container, "hostname=-h", "workdir=relative", "runtime=runc,nvidia",
 		"tmpfs=/x:suid", "devices=/dev/mem:/dev/mem", "volume-driver=loc", "ports-mapping=--privileged",
@@ -112,7 +113,9 @@ func TestRefusedValues(t *testing.T) {
 func TestTrustIsByWholeNames(t *testing.T) {
 	for image, want := range map[string]bool{
 		"trusted/job": true, "trusted/team/job:1": true, "ubuntu": true, "ubuntu:24.04": true, "host:5000/team/job": true,
-		"trusted.evil.example/job": false, "trustedx/job": false, "evil/trusted/job": false, "host:5000/teams/job": false, "host:50001/team/job": false,
+		"trusted.evil.example/job": false, "trustedx/job": false, "evil/trusted/job": false,
+		"host:5000/teams/job": false, "host:50001/team/job": false,
+		"3f5e0a1b2c4d": false, "3f": false, "sha256:3f5e0a1b2c4d": false, strings.Repeat("3f", 32): false, "cafe:latest": true,
 	} {
 		if got := fromRegistry(image, []string{"trusted", "library", "host:5000/team/"}); got != want {
 			t.Errorf("%s: trusted is %t", image, got)
@@ -182,8 +185,8 @@ func FuzzRunCommand(f *testing.F) {
 				t.Errorf("docker gets %q", option)
 			}
 		}
-		if !strings.HasPrefix(options[1], "--user=1000:") || strings.HasPrefix(r.imageAndCommand()[0], "-") {
-			t.Errorf("docker gets %q, then %q", options, r.imageAndCommand())
+		if !strings.HasPrefix(options[1], "--user=1000:") || strings.HasPrefix(r.command["image"], "-") {
+			t.Errorf("docker gets %q, then %q", options, r.command["image"])
 		}
 	})
 }

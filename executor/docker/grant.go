@@ -24,16 +24,12 @@ const (
 
 // hints is what the command file says about devices. The plugin's GPU numbers are believed only on a first launch in
 // script mode. In entry-point mode the job can write to the same environment file, and on a relaunch the saved numbers are stale.
-func (l *launch) hints() assign.Hints {
-	var hints assign.Hints
-	for _, device := range l.list("devices") {
-		source, _, _ := strings.Cut(device, ":")
-		hints.Nodes = append(hints.Nodes, source)
-	}
-	for _, variable := range l.env {
+func (l *launch) hints(nodes []string) assign.Hints {
+	hints := assign.Hints{Nodes: nodes}
+	for _, variable := range l.saved.Env {
 		if indices, ok := strings.CutPrefix(variable, gpuVariable); ok && slices.Contains(l.list("runtime"), gpuRuntime) {
 			hints.Possible = true
-			if !l.on("use-entry-point") && l.createArgs == nil {
+			if !l.on("use-entry-point") && !l.relaunch {
 				hints.Numbers = strings.Split(indices, ",")
 			}
 		}
@@ -41,39 +37,41 @@ func (l *launch) hints() assign.Hints {
 	return hints
 }
 
-// grant returns the options that bring the container's devices, and its whole environment.
-func (l *launch) grant(config []string) (options, env []string, err error) {
-	plan, err := l.plan(config)
-	if err == nil && len(plan.Devices)+len(plan.Nodes) > 0 {
+// grant leases the container's devices. It returns the options that pass in their nodes; the plan has the rest.
+func (l *launch) grant(mounts []mount) (options []string, err error) {
+	var nodes, targets []string
+	for _, device := range l.list("devices") {
+		source, target, _ := strings.Cut(device, ":")
+		node, err := l.tmpfs.PinDevice(source)
+		if err != nil {
+			return nil, err
+		}
+		nodes, targets = append(nodes, node), append(targets, target)
+		options = append(options, "--device="+node+":"+target)
+	}
+	l.granted, err = l.plan(mounts, nodes)
+	if err == nil && len(l.granted.Devices)+len(l.granted.Nodes) > 0 {
 		err = l.needTrust("devices")
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	l.granted = plan
-	for i, node := range plan.Nodes {
-		if slices.ContainsFunc(l.list("devices"), func(device string) bool { return strings.HasSuffix(device, ":"+node.Path) }) {
+	for i, node := range l.granted.Nodes {
+		if slices.Contains(targets, node.Path) {
 			continue // a plugin passes it in
 		}
 		more, err := nodeOptions(node, filepath.Join(l.tmpfs.Dir, "node"+strconv.Itoa(i)))
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		options = append(options, more...)
 	}
-	for _, m := range plan.Mounts {
-		options = append(options, mount{source: m.Source, target: m.Destination}.option())
-	}
-	return options, assign.Environment(l.env, plan.Env), nil
+	return options, nil
 }
 
-func (l *launch) plan(config []string) (devices.Plan, error) {
+func (l *launch) plan(mounts []mount, pluginNodes []string) (devices.Plan, error) {
 	image := driverfiles.Image{Root: filepath.Join(l.tmpfs.Dir, "image"), ReadOnly: true, Scratch: l.tmpfs.Dir}
 	if err := os.Mkdir(image.Root, 0o755); err != nil {
-		return devices.Plan{}, err
-	}
-	mounts, err := l.mounts()
-	if err != nil {
 		return devices.Plan{}, err
 	}
 	for _, m := range mounts {
@@ -83,11 +81,14 @@ func (l *launch) plan(config []string) (devices.Plan, error) {
 		if err := l.needTrust("devices"); err != nil {
 			return nil, err
 		}
-		own, err := l.sampleImage(config, image.Root)
-		image.Env = slices.Concat(own, l.env)
-		return &image, err
+		config, err := l.imageConfig()
+		if err != nil {
+			return nil, err
+		}
+		image.Env = slices.Concat(config.Env, l.saved.Env)
+		return &image, l.sampleImage(driverfiles.Consulted(), image.Root)
 	}
-	plan, err := assign.Admit(l.node, l.job, assign.Container{LogDir: l.logDir, Hints: l.hints(), Image: sample})
+	plan, err := assign.Admit(l.node, l.job, assign.Container{LogDir: l.logDir, Hints: l.hints(pluginNodes), Image: sample})
 	if err != nil {
 		return plan, err
 	}

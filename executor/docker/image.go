@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"accelgate/internal/plan/driverfiles"
 	"accelgate/internal/plan/ldcache"
 )
 
@@ -21,36 +20,59 @@ const maxListed = 256
 // sampleName names a container that is never started, and is only read from.
 func sampleName(container string) string { return container + "-sample" }
 
-// sampleImage returns the image's environment, and copies to root what the files that the loader's configuration depends on.
-// Docker shows an image's files only through a container, and fixes a container's mounts when it makes it.
-func (l *launch) sampleImage(config []string, root string) (env []string, err error) {
-	sample := sampleName(l.container)
-	if err := l.docker.remove(sample); err != nil {
-		return nil, err
+// imageConfig is the part of an image's configuration that a launch needs.
+type imageConfig struct {
+	Env, Entrypoint, Cmd []string
+	Volumes              map[string]struct{}
+}
+
+// imageConfig pulls the image if the node lacks it.
+func (l *launch) imageConfig() (config imageConfig, err error) {
+	inspect := func() (string, error) {
+		return l.docker.output("image", "inspect", "--format={{json .Config}}", l.command["image"])
 	}
-	if _, err := l.docker.output(slices.Concat(config, []string{"create", "--name=" + sample, "--net=none", l.command["image"], "true"})...); err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, l.docker.remove(sample)) }()
-	listed, err := l.docker.query("inspect", "--type=container", "--format={{json .Config.Env}}", sample)
+	text, err := inspect()
 	if err != nil {
-		return nil, err
-	}
-	if err := json.Unmarshal([]byte(listed), &env); err != nil {
-		return nil, fmt.Errorf("the image's environment: %w", err)
-	}
-	for _, path := range driverfiles.Consulted() {
-		if err := l.docker.copyOut(sample, path, filepath.Join(root, path)); err != nil {
-			return nil, fmt.Errorf("the image's %s: %w", path, err)
+		// docker pull would also replace an image that is there; creating a container pulls only one that is missing.
+		if err = l.sampleImage(nil, ""); err == nil {
+			text, err = l.docker.retry(inspect)
 		}
 	}
-	return env, nil
+	if err != nil {
+		return config, err
+	}
+	if err := json.Unmarshal([]byte(text), &config); err != nil {
+		return config, fmt.Errorf("the image's configuration: %w", err)
+	}
+	return config, nil
+}
+
+// sampleImage copies the image's files at the paths to the same paths below root. It needs a container of its own,
+// because Docker shows an image's files only through a container, and a container's mounts cannot change later.
+func (l *launch) sampleImage(paths []string, root string) (err error) {
+	sample, docker := sampleName(l.container), l.docker.within(storageTimeout)
+	if err := docker.remove(sample); err != nil {
+		return err
+	}
+	create := slices.Concat(l.credentials, []string{"create", "--name=" + sample, "--net=none", l.command["image"], "true"})
+	if _, err := docker.within(pullTimeout).output(create...); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, docker.remove(sample)) }()
+	for _, path := range paths {
+		if err := l.docker.copyOut(sample, path, filepath.Join(root, path)); err != nil {
+			return fmt.Errorf("the image's %s: %w", path, err)
+		}
+	}
+	return nil
 }
 
 // copyOut copies a file, or the names in a directory. It unpacks the archive itself,
 // so that no link, device or mode of the image's reaches the host.
 func (c client) copyOut(container, path, to string) error {
-	command := c.command("cp", "--follow-link", container+":"+path, "-")
+	ctx, cancel := c.context()
+	defer cancel()
+	command := c.command(ctx, "cp", "--follow-link", container+":"+path, "-")
 	archive, err := command.StdoutPipe()
 	if err != nil {
 		return err
@@ -61,7 +83,7 @@ func (c client) copyOut(container, path, to string) error {
 	err = unpackEntry(tar.NewReader(archive), to)
 	_ = archive.Close()
 	_ = command.Wait() // it fails, having printed nothing, for a path that the image lacks
-	return err
+	return errors.Join(err, ctx.Err())
 }
 
 func unpackEntry(archive *tar.Reader, to string) error {

@@ -24,10 +24,15 @@ func (r runCommand) mounts() ([]mount, error) {
 	var mounts []mount
 	for _, text := range r.list("mounts") {
 		if checkPattern("mount", text, mountPattern) != nil {
-			return nil, fmt.Errorf("mount %.200q is not SOURCE:/TARGET:ro or SOURCE:/TARGET:rw; a path cannot hold a comma or a colon", text)
+			return nil, fmt.Errorf("mount %.200q is not SOURCE:/TARGET:ro or SOURCE:/TARGET:rw; "+
+				"a path cannot contain a comma or a colon", text)
 		}
 		parts := strings.Split(text, ":")
 		mode, propagation, _ := strings.Cut(parts[2], "+")
+		if !r.on("privileged") {
+			// With shared propagation, the job's other mounts below this one would appear on the host, over anyone's files.
+			propagation = strings.Replace(propagation, "shared", "slave", 1)
+		}
 		m := mount{source: parts[0], target: parts[1], writable: mode == "rw", propagation: propagation}
 		if err := assign.CheckMountTarget(m.target); err != nil {
 			return nil, err

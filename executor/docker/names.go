@@ -33,8 +33,13 @@ func checkPattern(what, value, pattern string) error {
 func fromRegistry(image string, entries []string) bool {
 	return slices.ContainsFunc(entries, func(entry string) bool {
 		entry = strings.TrimSuffix(entry, "/")
-		return strings.HasPrefix(image, entry+"/") || entry == "library" && !strings.Contains(image, "/")
+		return strings.HasPrefix(image, entry+"/") || entry == "library" && !strings.Contains(image, "/") && !mayBeID(image)
 	})
+}
+
+// mayBeID reports whether Docker could take the name for the id of any local image, of which it accepts a prefix.
+func mayBeID(image string) bool {
+	return strings.HasPrefix(image, "sha256:") || strings.Trim(image, "0123456789abcdef") == ""
 }
 
 // notListed is the refusal of a value that the list docker.allowed.KEY lacks.

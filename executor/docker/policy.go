@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -27,10 +28,13 @@ func (r runCommand) options() ([]string, error) {
 	if err := checkPattern("image", r.command["image"], imagePattern); err != nil {
 		return nil, err
 	}
+	if err := r.checkDevices(); err != nil {
+		return nil, err
+	}
 	options := []string{"--name=" + r.container}
 	for _, part := range []func() ([]string, error){
 		r.identity, r.capabilities, r.network, r.pidNamespace, r.cgroupParent,
-		r.runtime, r.devices, r.volumeDriver, r.tmpfs,
+		r.runtime, r.volumeDriver, r.tmpfs,
 		func() ([]string, error) { return optional(r.command, "hostname", wordPattern) },
 		func() ([]string, error) { return optional(r.command, "workdir", `/.*`) },
 	} {
@@ -41,11 +45,6 @@ func (r runCommand) options() ([]string, error) {
 		options = append(options, more...)
 	}
 	return options, nil
-}
-
-// imageAndCommand are the last arguments; docker reads no option after the image.
-func (r runCommand) imageAndCommand() []string {
-	return append([]string{r.command["image"]}, r.list("launch-command")...)
 }
 
 func (r runCommand) registries() (entries []string, key string) {
@@ -130,10 +129,7 @@ func (r runCommand) capabilities() ([]string, error) {
 }
 
 func (r runCommand) network() ([]string, error) {
-	network := r.command["net"]
-	if network == "" {
-		return nil, nil
-	}
+	network := cmp.Or(r.command["net"], "bridge") // Docker's default
 	if !slices.Contains(r.policy.AllowedNetworks, network) {
 		return nil, notListed("network", network, "networks")
 	}
@@ -193,18 +189,18 @@ func (r runCommand) runtime() ([]string, error) {
 	return options, nil
 }
 
-// devices are those that a plugin of the NodeManager names; a job cannot add to them.
-func (r runCommand) devices() ([]string, error) {
+// checkDevices checks the devices that a plugin of the NodeManager names; a job cannot add to them.
+func (r runCommand) checkDevices() error {
 	for _, device := range r.list("devices") {
 		source, _, _ := strings.Cut(device, ":")
 		if source != path.Clean(source) || !binds.Listed(r.policy.AllowedDevices, source) {
-			return nil, notListed("device", source, "devices")
+			return notListed("device", source, "devices")
 		}
-		if err := r.needTrust("devices"); err != nil {
-			return nil, err
+		if err := cmp.Or(r.needTrust("devices"), checkPattern("device", device, devicePattern)); err != nil {
+			return err
 		}
 	}
-	return r.each("devices", devicePattern, "--device=")
+	return nil
 }
 
 func (r runCommand) volumeDriver() ([]string, error) {

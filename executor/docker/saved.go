@@ -4,10 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 
+	"accelgate/executor/internal/account"
 	"accelgate/executor/internal/binds"
 	"accelgate/executor/internal/job"
 	"accelgate/internal/sys/safefs"
@@ -20,6 +20,11 @@ type savedLaunch struct {
 	Env     []string `json:"Variables"`
 	// CreateArgs is all that docker was given, to tell whether the stopped container still fits.
 	CreateArgs []string `json:"Made"`
+	// CheckDir is the secret directory of the container's identity check, if it has one. User is what that checks for.
+	CheckDir string `json:",omitempty"`
+	User     account.Identity
+	// MountsFixed is the check's report that the job cannot redirect the container's mount points.
+	MountsFixed bool `json:",omitempty"`
 }
 
 func stateDir(n *job.Node) (string, error) {
@@ -41,10 +46,7 @@ func (r savedLaunch) save(path string) error {
 func loadSaved(path string) (savedLaunch, error) {
 	var r savedLaunch
 	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return r, errors.New("only a container that this executor launched since the last boot can be relaunched; " +
-			"let YARN start a new one")
-	} else if err != nil {
+	if err != nil {
 		return r, err
 	}
 	if err := json.Unmarshal(text, &r); err != nil {
@@ -59,5 +61,13 @@ func forget(n *job.Node, container string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(binds.RemoveTmpfs(tmpfsPath(dir, container)), os.RemoveAll(savedPath(dir, container)))
+	removed := os.RemoveAll(savedPath(dir, container))
+	lock, err := binds.LockContainer(n.Config.StateDir, container)
+	if errors.Is(err, binds.ErrRunning) {
+		return removed // that launch removes its own tmpfs
+	} else if err != nil {
+		return err
+	}
+	defer lock.Close()
+	return errors.Join(removed, binds.RemoveTmpfs(tmpfsPath(dir, container)))
 }

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 
 	"accelgate/executor/internal/assign"
 	"accelgate/executor/internal/job"
+	"accelgate/internal/sys/proc"
 )
 
 const (
@@ -31,7 +33,18 @@ func (l *launch) start() (wait func() (int, error), err error) {
 		return nil, err
 	}
 	if now.pid != 0 {
-		_ = assign.Follow(l.node, l.job, l.granted, now.pid) // it may have ended already; the lease then stays with this process
+		// A container that has ended already needs no lease of its own.
+		if err := assign.Follow(l.node, l.job, l.granted, now.pid); err != nil && !proc.Exiting(now.pid) {
+			return nil, err
+		}
+	}
+	if l.checksIdentity() {
+		if l.saved.MountsFixed, err = l.awaitCheck(now.pid); err != nil {
+			return nil, err
+		}
+		if err := l.saved.save(l.savedFile); err != nil {
+			return nil, err
+		}
 	}
 	// A container that has ended has no pid, but recovery finds the exit code only beside a pid file.
 	// Ours lasts until that code is written, and no job's user can signal it.
@@ -60,14 +73,19 @@ func (l *launch) startAttached() (now state, logged func() error, err error) {
 		return now, nil, err
 	}
 	defer stderr.Close()
-	attached := l.docker.command("start", "--attach", l.container)
+	attached := l.docker.command(context.Background(), "start", "--attach", l.container)
 	attached.Stdout, attached.Stderr = stdout, stderr
 	if err := attached.Start(); err != nil {
 		return now, nil, err
 	}
 	ended := make(chan error, 1)
 	go func() { ended <- attached.Wait() }()
-	for {
+	defer func() {
+		if err != nil {
+			_ = attached.Process.Kill() // it may have ended
+		}
+	}()
+	for deadline := time.Now().Add(callTimeout); time.Now().Before(deadline); time.Sleep(startPoll) {
 		over := len(ended) > 0
 		if now, err = l.docker.state(l.container); err != nil || now.started != before.started {
 			return now, func() error { return <-ended }, err
@@ -76,13 +94,13 @@ func (l *launch) startAttached() (now state, logged func() error, err error) {
 			cause, _ := l.docker.output("inspect", "--type=container", "--format={{.State.Error}}", l.container) // only a detail
 			return now, nil, errors.Join(fmt.Errorf("the container did not start: %s", cmp.Or(cause, "see "+stderr.Name())), <-ended)
 		}
-		time.Sleep(startPoll)
 	}
+	return now, nil, fmt.Errorf("the container's start timed out after %s; check dockerd", callTimeout)
 }
 
 func (c client) wait(container string) (int, error) {
-	out, err := c.query("wait", container)
-	if isAbsent(err) {
+	out, err := c.retry(func() (string, error) { return c.within(noTimeout).about(container, "wait") })
+	if errors.Is(err, errAbsent) {
 		return codeKilled, nil
 	} else if err != nil {
 		return 0, err
@@ -92,12 +110,4 @@ func (c client) wait(container string) (int, error) {
 		return 0, fmt.Errorf("docker wait printed %.200q, which is no exit code", out)
 	}
 	return int(code), nil
-}
-
-func (c client) remove(container string) error {
-	_, err := c.output("rm", "--force", "--volumes", container)
-	if isAbsent(err) {
-		return nil
-	}
-	return err
 }

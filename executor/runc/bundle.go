@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"accelgate/executor/internal/binds"
+	"accelgate/internal/sys/proc"
 	"accelgate/internal/sys/tool"
 )
 
@@ -23,6 +25,8 @@ const (
 	rootfsName  = "rootfs"
 	layersName  = "layers"
 	runcTimeout = time.Minute
+	// cleanupTimeout is how long runc gets to clean up after a create that timed out.
+	cleanupTimeout = 10 * time.Second
 )
 
 // bundle is a tmpfs that holds a container's config.json, overlay and pinned mounts.
@@ -41,7 +45,7 @@ func (b bundle) prepare(images []*os.File) (tmpfs *binds.Tmpfs, lock *os.File, e
 		if gone, err := b.removeIfAbandoned(); err != nil {
 			return err
 		} else if !gone {
-			return fmt.Errorf("%s is running already", b.container)
+			return fmt.Errorf("%s %w", b.container, binds.ErrRunning)
 		}
 		if tmpfs, err = binds.MountTmpfs(b.dir()); err != nil {
 			return err
@@ -152,10 +156,17 @@ func (b bundle) create(output *os.File) (pid int, err error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return 0, os.NewSyscallError("prctl", err)
 	}
-	command := exec.Command(b.store.binary, b.arguments("create", "--bundle", b.dir(), "--pid-file", b.path("pid"))...)
+	ctx, cancel := context.WithTimeout(context.Background(), runcTimeout)
+	defer cancel()
+	command := exec.CommandContext(ctx, b.store.binary, b.arguments("create", "--bundle", b.dir(), "--pid-file", b.path("pid"))...)
 	command.Env, command.Dir, command.SysProcAttr = tool.Env(), "/", &syscall.SysProcAttr{Setsid: true}
 	command.Stdout, command.Stderr = output, output
-	if err := command.Run(); err != nil {
+	// The first process is what hangs, and it is in a session of its own. Once it is dead, runc removes its cgroup and exits.
+	command.Cancel, command.WaitDelay = func() error { return killChildren(command.Process.Pid) }, cleanupTimeout
+	if err := command.Run(); ctx.Err() != nil {
+		return 0, fmt.Errorf("%s create timed out after %s; check that the container's /etc/passwd and /etc/group are regular files",
+			b.store.binary, runcTimeout)
+	} else if err != nil {
 		return 0, fmt.Errorf("%s create: %w", b.store.binary, err)
 	}
 	text, err := os.ReadFile(b.path("pid"))
@@ -163,4 +174,15 @@ func (b bundle) create(output *os.File) (pid int, err error) {
 		_, err = fmt.Sscan(string(text), &pid)
 	}
 	return pid, err
+}
+
+func killChildren(parent int) error {
+	entries, err := os.ReadDir("/proc")
+	for _, entry := range entries {
+		pid, _ := strconv.Atoi(entry.Name()) // 0 for what is no process, and that has no stat file
+		if stat, err := proc.ReadStat(pid); err == nil && stat.Parent == parent {
+			_ = unix.Kill(pid, unix.SIGKILL) // it may just have ended
+		}
+	}
+	return err
 }

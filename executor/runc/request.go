@@ -161,9 +161,9 @@ func (m bindMount) writable() bool {
 }
 
 // oci is the mount as runc gets it, with the mode that was checked and no other.
-func (m bindMount) oci(source string) specs.Mount {
+func (m bindMount) oci(source string, writable bool) specs.Mount {
 	options := []string{"rbind", "rprivate", "nosuid", "ro"}
-	if m.writable() {
+	if writable {
 		options[len(options)-1] = "rw"
 	}
 	for _, narrowing := range []string{"nodev", "noexec"} {

@@ -58,7 +58,7 @@ func FuzzRequest(f *testing.F) {
 		}
 		var mounts []specs.Mount
 		for _, m := range r.Config.Mounts {
-			mount := m.oci("/pinned")
+			mount := m.oci("/pinned", m.writable())
 			if mount.Type != "bind" || slices.Contains(mount.Options, "ro") == m.writable() || !slices.Contains(mount.Options, "nosuid") {
 				t.Errorf("%+v became %+v", m, mount)
 			}

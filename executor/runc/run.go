@@ -13,6 +13,7 @@ import (
 	"accelgate/executor/internal/assign"
 	"accelgate/executor/internal/binds"
 	"accelgate/executor/internal/exit"
+	"accelgate/executor/internal/idcheck"
 	"accelgate/executor/internal/job"
 	"accelgate/executor/internal/reexec"
 	"accelgate/internal/apply/ocispec"
@@ -76,6 +77,9 @@ func (c *Container) Run() (int, error) {
 	defer flush()
 	pid, err := c.bundle.create(output)
 	if err == nil {
+		err = idcheck.Process(pid, c.Job.RunAs.Identity)
+	}
+	if err == nil {
 		err = assign.Follow(c.node, c.Job, c.plan, pid)
 	}
 	if err == nil {
@@ -135,14 +139,17 @@ func (c *Container) makeBundle(logDir string) error {
 
 func (c *Container) pinMounts(tmpfs *binds.Tmpfs) ([]specs.Mount, error) {
 	allowed := c.node.Policy.Runc
-	policy := binds.Policy{Section: "runc", ReadOnly: allowed.AllowedROMounts, Writable: allowed.AllowedRWMounts, ConfigFile: c.node.PolicyFile}
+	policy := binds.Policy{
+		Section: "runc", ReadOnly: allowed.AllowedROMounts, Writable: allowed.AllowedRWMounts,
+		ConfigFile: c.node.PolicyFile, User: c.Job.RunAs.Identity, ManagerUID: c.node.Manager.UID,
+	}
 	var mounts []specs.Mount
 	for _, m := range c.request.Config.Mounts {
-		source, err := tmpfs.Pin(policy, m.Source, m.writable())
+		source, writable, err := tmpfs.Pin(policy, m.Source, m.writable())
 		if err != nil {
 			return nil, err
 		}
-		mounts = append(mounts, m.oci(source))
+		mounts = append(mounts, m.oci(source, writable))
 	}
 	return mounts, nil
 }

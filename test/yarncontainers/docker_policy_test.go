@@ -64,7 +64,7 @@ func dockerPolicyCases() map[string]func(*testing.T, *node) {
 			testrig.WriteFile(t, binary, "#!/bin/sh\necho $1 >>$0.calls\nexec "+testrig.Tool(t, "docker")+` "$@"`, 0o775)
 			n.set(t, "docker", "docker.binary", binary)
 			j := n.dockerJob(t, "", nil)
-			j.refused(t, "docker.binary", "writable by others")
+			j.refused(t, "docker.binary", "writable by group or others")
 			testrig.Check(t, os.Chmod(binary, 0o755))
 			j.output(t)
 			wantIn(t, testrig.ReadFile(t, binary+".calls"), "create\nstart\n")
@@ -107,6 +107,7 @@ func dockerPolicyCases() map[string]func(*testing.T, *node) {
 			n.checkProbe(t, n.refusedUntil(t, "docker.allowed.devices", "regex:"+n.host.NodeDir+`/gpu\d`, j), "gpu1")
 		},
 		"docker.allowed.networks": func(t *testing.T, n *node) {
+			n.dockerJob(t, "", keys{"net": ""}).refused(t, `network "bridge"`, "docker.allowed.networks")
 			n.docker.Call(t, "network", "create", "--subnet", "192.0.2.0/24", "hostile").Must(t)
 			j := n.dockerJob(t, "ip -o -4 address", keys{"net": "hostile"})
 			wantIn(t, n.refusedUntil(t, "docker.allowed.networks", "hostile", j), "192.0.2.2")

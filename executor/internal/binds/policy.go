@@ -4,16 +4,14 @@ package binds
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"accelgate/executor/internal/account"
 	"accelgate/internal/sys/safefs"
-
-	"golang.org/x/sys/unix"
 )
 
 // Policy is one section's lists of what may be mounted.
@@ -23,32 +21,10 @@ type Policy struct {
 	Writable []string
 	// ConfigFile holds this policy, so no writable mount may contain it.
 	ConfigFile string
-}
-
-// Source is a file or directory that the policy allows, as an open descriptor.
-type Source struct {
-	*os.File
-	Path string // without links
-}
-
-// Open resolves a mount's source and then checks what it found.
-func (p Policy) Open(unsafePath string, writable bool) (Source, error) {
-	if !filepath.IsAbs(unsafePath) {
-		return Source{}, fmt.Errorf("mount source %q is relative; give an absolute path", unsafePath)
-	}
-	file, err := os.OpenFile(unsafePath, unix.O_PATH, 0)
-	if err != nil {
-		return Source{}, fmt.Errorf("mount source: %w; create it, or leave the mount out", err)
-	}
-	path, err := os.Readlink(safefs.FDPath(file.Fd()))
-	if err == nil {
-		err = p.checkPath(unsafePath, path, writable)
-	}
-	if err != nil {
-		_ = file.Close()
-		return Source{}, err
-	}
-	return Source{File: file, Path: path}, nil
+	// User is the job's. Sources are opened with its rights.
+	User account.Identity
+	// ManagerUID is the NodeManager's.
+	ManagerUID int
 }
 
 func (p Policy) checkPath(asked, path string, writable bool) error {
@@ -96,13 +72,15 @@ func (p Policy) entries(writable bool) []string {
 }
 
 func (p Policy) refusal(shown string, writable bool) error {
+	return fmt.Errorf("mount source %s is not allowed; add it to %s", shown, p.key(writable))
+}
+
+func (p Policy) key(writable bool) string {
 	mode := "ro"
 	if writable {
 		mode = "rw"
 	}
-	return fmt.Errorf("mount source %[1]s is not allowed; add it to %[2]s.allowed.%[3]s-mounts "+
-		"(TOML: executor.%[2]s.allowed_%[3]s_mounts)",
-		shown, p.Section, mode)
+	return fmt.Sprintf("%[1]s.allowed.%[2]s-mounts (TOML: executor.%[1]s.allowed_%[2]s_mounts)", p.Section, mode)
 }
 
 func within(path, top string) bool {

@@ -23,6 +23,9 @@ import (
 // Docker does not pause between creating a process and starting it, so the check has to run inside the container.
 const Flag = "--verify-identity"
 
+// PathVariable holds the job's PATH, which the entry point restores. The container's own PATH leads to the entry point.
+const PathVariable = "ACCELGATE_JOB_PATH"
+
 // The first byte that the entry point writes to the report pipe. An error message may follow; the pipe closes on exec.
 const (
 	// MountsFixed means that the job cannot redirect any mount point, so the container is safe to start again.
@@ -34,7 +37,7 @@ const (
 // Entrypoint is what the check inside a container is told.
 type Entrypoint struct {
 	User account.Identity
-	// ReportPipe is a named pipe that the executor reads. It is empty for a shell in a running container.
+	// ReportPipe names a pipe, beside the program, that the executor reads. It is empty for a shell in a running container.
 	ReportPipe string
 	// MountTargets are absolute paths in the container.
 	MountTargets []string
@@ -79,8 +82,12 @@ func run(args []string) error {
 	if e.ReportPipe == "" {
 		return e.verifyAndExec()
 	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
 	// This fails if nobody reads the pipe, so a container that starts after its executor gave up runs nothing.
-	report, err := os.OpenFile(e.ReportPipe, os.O_WRONLY|unix.O_NONBLOCK, 0)
+	report, err := os.OpenFile(filepath.Join(filepath.Dir(self), e.ReportPipe), os.O_WRONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return fmt.Errorf("no executor is waiting for this container: %w", err)
 	}
@@ -110,6 +117,9 @@ func (e Entrypoint) verifyAndExec() error {
 		return err
 	}
 	if err := compare([]int{os.Getuid()}, append(groups, os.Getgid()), e.User); err != nil {
+		return err
+	}
+	if err := errors.Join(os.Setenv("PATH", os.Getenv(PathVariable)), os.Unsetenv(PathVariable)); err != nil {
 		return err
 	}
 	program, err := exec.LookPath(e.Command[0])
