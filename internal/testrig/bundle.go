@@ -50,7 +50,10 @@ func NewBundle(t testing.TB, rootfs string, command ...string) *Bundle {
 		Mounts: []specs.Mount{
 			{Destination: "/proc", Type: "proc", Source: "proc"},
 			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "mode=755", "size=65536k"}},
-			{Destination: "/dev/pts", Type: "devpts", Source: "devpts", Options: []string{"nosuid", "noexec", "newinstance", "ptmxmode=0666"}},
+			{
+				Destination: "/dev/pts", Type: "devpts", Source: "devpts",
+				Options: []string{"nosuid", "noexec", "newinstance", "ptmxmode=0666"},
+			},
 			{Destination: "/dev/shm", Type: "tmpfs", Source: "shm", Options: []string{"nosuid", "noexec", "nodev", "mode=1777"}},
 			{Destination: "/sys", Type: "sysfs", Source: "sysfs", Options: []string{"nosuid", "noexec", "nodev", "ro"}},
 		},
@@ -67,23 +70,25 @@ func NewBundle(t testing.TB, rootfs string, command ...string) *Bundle {
 	}}
 }
 
-// Setenv appends variables, each as NAME=VALUE.
+// Setenv appends environment variables, each as NAME=VALUE.
 func (b *Bundle) Setenv(variables ...string) {
 	b.Spec.Process.Env = append(b.Spec.Process.Env, variables...)
 }
 
-// Bind shows a host path inside.
+// Bind mounts a host path in the container.
 func (b *Bundle) Bind(source, destination string) {
-	b.Spec.Mounts = append(b.Spec.Mounts, specs.Mount{Source: source, Destination: destination, Type: "bind", Options: []string{"rbind"}})
+	mount := specs.Mount{Source: source, Destination: destination, Type: "bind", Options: []string{"rbind"}}
+	b.Spec.Mounts = append(b.Spec.Mounts, mount)
 }
 
-// AddHook wires accelgate-hook in as prestart and poststop.
+// AddHook adds accelgate-hook as the prestart and poststop hook.
 func (b *Bundle) AddHook(t testing.TB, host *Host) {
 	t.Helper()
-	hook := func(stage string) []specs.Hook {
-		return []specs.Hook{{Path: Program(t, "accelgate-hook"), Args: []string{"accelgate-hook", "--config", host.Config, stage}}}
+	hook := func(phase string) []specs.Hook {
+		return []specs.Hook{{Path: Program(t, "accelgate-hook"), Args: []string{"accelgate-hook", "--config", host.Config, phase}}}
 	}
-	b.Spec.Hooks = &specs.Hooks{Prestart: hook("prestart"), Poststop: hook("poststop")} //nolint:staticcheck // Docker still calls prestart
+	//nolint:staticcheck // Docker still calls prestart
+	b.Spec.Hooks = &specs.Hooks{Prestart: hook("prestart"), Poststop: hook("poststop")}
 }
 
 // File is the path of config.json.

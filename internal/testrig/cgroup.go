@@ -50,8 +50,8 @@ func isCgroup(path string) bool {
 	return unix.Statfs(path, &info) == nil && (info.Type == unix.CGROUP_SUPER_MAGIC || info.Type == unix.CGROUP2_SUPER_MAGIC)
 }
 
-// showCgroups rearranges this mount namespace's /sys/fs/cgroup.
-func showCgroups(t testing.TB, mode Mode) {
+// mountCgroups rearranges this mount namespace's /sys/fs/cgroup.
+func mountCgroups(t testing.TB, mode Mode) {
 	host := CurrentMode()
 	if host == mode {
 		return
@@ -98,7 +98,7 @@ func Cgroup(t testing.TB) string {
 	t.Helper()
 	name := strings.ToLower(rand.Text()[:10])
 	path := "/accelgate-test-" + name
-	if parent := os.Getenv(cgroupVariable); parent != "" {
+	if parent := os.Getenv(cgroupEnv); parent != "" {
 		path = parent + "/" + name
 	}
 	t.Cleanup(func() { RemoveCgroup(t, path) })

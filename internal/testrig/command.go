@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// patience bounds every wait. It only ends a hang, so it suits a slow, busy machine.
-const patience = 4 * time.Minute
+// waitTimeout bounds every wait. It only ends a hang, so it suits a slow, busy machine.
+const waitTimeout = 4 * time.Minute
 
 // Result is how a command ended.
 type Result struct {
@@ -148,7 +148,7 @@ func (p *Process) Output() string {
 func (p *Process) Wait() Result {
 	select {
 	case <-p.ended:
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		_ = p.command.Process.Kill() // it may have just ended
 		<-p.ended
 	}
@@ -166,11 +166,11 @@ func (p *Process) Stop(signal syscall.Signal) Result {
 // Eventually waits until done reports true; what names the wait if it never does.
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	defer cancel()
 	for pause := time.Millisecond; !done(); pause = min(2*pause, 100*time.Millisecond) {
 		if ctx.Err() != nil {
-			t.Fatalf("waited %s for %s", patience, what)
+			t.Fatalf("waited %s for %s", waitTimeout, what)
 		}
 		time.Sleep(pause)
 	}

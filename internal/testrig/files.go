@@ -31,10 +31,11 @@ func Check(t testing.TB, err error) {
 }
 
 // Dir makes a directory that, unlike t.TempDir, everyone can enter and the product trusts:
-// it and all above it are root's alone. Device nodes and setuid programs work in it.
+// it and its parents are owned by root and not writable by group or others.
+// Device nodes and setuid programs work in it.
 func Dir(t testing.TB) string {
 	t.Helper()
-	parent := os.Getenv(scratchVariable)
+	parent := os.Getenv(scratchEnv)
 	if parent == "" {
 		parent = filepath.Join(Cache, "tmp")
 	}

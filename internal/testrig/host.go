@@ -16,8 +16,8 @@ import (
 // DefaultConfig is where the programs look for their configuration.
 const DefaultConfig = "/etc/accelgate/config.toml"
 
-// StandIn is a character node that no driver answers: opening it gives ENXIO if
-// the device cgroup permits that, and EPERM if not.
+// StandIn is a fake device: a character device node whose major has no driver. Opening it
+// gives ENXIO if the device cgroup permits that, and EPERM if not.
 type StandIn struct {
 	Kind         string
 	Index        int
@@ -47,7 +47,7 @@ func FreeMajor(t testing.TB) uint32 {
 	return 0
 }
 
-// Mknod makes a character node that everyone may open, and the directories above it.
+// Mknod makes a character device node that everyone may open, and the directories above it.
 func Mknod(t testing.TB, path string, major, minor uint32) {
 	t.Helper()
 	Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
@@ -55,7 +55,7 @@ func Mknod(t testing.TB, path string, major, minor uint32) {
 	Check(t, os.Chmod(path, 0o666))
 }
 
-// Host is a configuration file that lists stand-in devices. After changing a field, call Save.
+// Host is a configuration file that lists fake devices. After changing a field, call Save.
 type Host struct {
 	Config            string // DefaultConfig in an Isolated test, so that every program finds it
 	StateDir, DataDir string
@@ -121,7 +121,7 @@ func (h *Host) Accelgate(t testing.TB, args ...string) Result {
 }
 
 // Probe is the command with which a Busybox container tries every device, both by its
-// path and by a node of its own making. It needs CAP_MKNOD.
+// path and by a device node that it creates. It needs CAP_MKNOD.
 func (h *Host) Probe() []string {
 	command := []string{"/bin/probe"}
 	for _, device := range h.Devices {
@@ -130,7 +130,7 @@ func (h *Host) Probe() []string {
 	return command
 }
 
-// CheckProbe holds the output of Probe to this: the named devices open, and the kernel refuses all others.
+// CheckProbe checks the output of Probe: the named devices open, and the kernel refuses all others.
 func (h *Host) CheckProbe(t testing.TB, output string, granted ...string) {
 	t.Helper()
 	want := map[string]string{}

@@ -17,13 +17,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// These tell an isolated test what the process that started it will remove.
+// These environment variables name the directory and the cgroup that an isolated test may use.
+// The process that started it removes both.
 const (
-	scratchVariable = "ACCELGATE_TEST_SCRATCH"
-	cgroupVariable  = "ACCELGATE_TEST_CGROUP"
+	scratchEnv = "ACCELGATE_TEST_SCRATCH"
+	cgroupEnv  = "ACCELGATE_TEST_CGROUP"
 )
 
-func isolated() bool { return os.Getenv(scratchVariable) != "" }
+func isolated() bool { return os.Getenv(scratchEnv) != "" }
 
 func needIsolation(t testing.TB) {
 	t.Helper()
@@ -44,24 +45,24 @@ func EachMode(t *testing.T, body func(t *testing.T)) {
 // loopback, the given cgroup mode, an empty /run and /dev/shm, and an /etc, /opt and /var/lib
 // whose changes are thrown away. The fetched tools come first on PATH.
 //
-// That process runs the same test again from its top, so call Isolated first and once a
+// That process runs the same test again from its top, so call Isolated first and once per
 // test or subtest, and make everything inside body. Body may have subtests.
 func Isolated(t *testing.T, mode Mode, body func(t *testing.T)) {
 	t.Helper()
 	if isolated() {
-		furnish(t, mode)
+		setUpNamespaces(t, mode)
 		body(t)
 		return
 	}
-	// There is no network inside to fetch modules by.
+	// Build now: the new network namespace cannot download modules.
 	Probe(t)
 	Program(t, "accelgate")
 
 	self, err := os.Executable()
 	Check(t, err)
-	// A suite started by nohup, or in a script's background, would hand its ignored signals down.
+	// A suite started by nohup, or in a script's background, would pass on its ignored signals.
 	command := exec.Command("env", append([]string{"--default-signal", self}, flagsToRunAgain(t)...)...)
-	command.Env = append(os.Environ(), scratchVariable+"="+Dir(t), cgroupVariable+"="+Cgroup(t),
+	command.Env = append(os.Environ(), scratchEnv+"="+Dir(t), cgroupEnv+"="+Cgroup(t),
 		"PATH="+toolDirs+":"+os.Getenv("PATH")+":/usr/sbin:/sbin")
 	// Go makes every mount private when it unshares the mount namespace.
 	command.SysProcAttr = &syscall.SysProcAttr{
@@ -87,7 +88,7 @@ func flagsToRunAgain(t *testing.T) []string {
 	return flags
 }
 
-// report gives the isolated test's outcome and log to its twin outside.
+// report gives the isolated test's outcome and log to the same test in this, the parent process.
 func report(t *testing.T, output string, err error) {
 	t.Helper()
 	log := regexp.MustCompile(`(?m)^(=== .*| *--- PASS.*|PASS)\n`).ReplaceAllString(output, "")
@@ -103,15 +104,15 @@ func report(t *testing.T, output string, err error) {
 	}
 }
 
-func furnish(t *testing.T, mode Mode) {
+func setUpNamespaces(t *testing.T, mode Mode) {
 	t.Helper()
 	Check(t, unix.Mount("tmpfs", "/run", "tmpfs", 0, "mode=755"))
 	Check(t, unix.Mount("tmpfs", "/dev/shm", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=1777"))
 	for _, dir := range []string{"/etc", "/opt", "/var/lib"} {
 		Overlay(t, dir)
 	}
-	showCgroups(t, mode)
-	raiseLoopback(t)
+	mountCgroups(t, mode)
+	bringUpLoopback(t)
 }
 
 // Overlay makes changes under a host directory, such as /usr, last only for this Isolated test.
@@ -125,7 +126,7 @@ func Overlay(t testing.TB, dir string) {
 	Check(t, unix.Mount("overlay", dir, "overlay", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", dir, upper, work)))
 }
 
-// Tmpfs mounts a disk of that many bytes on dir, in an Isolated test.
+// Tmpfs mounts a tmpfs of that many bytes on dir, in an Isolated test.
 func Tmpfs(t testing.TB, dir string, size int) {
 	t.Helper()
 	needIsolation(t)
@@ -133,7 +134,7 @@ func Tmpfs(t testing.TB, dir string, size int) {
 	Check(t, unix.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprint("mode=755,size=", size)))
 }
 
-func raiseLoopback(t testing.TB) {
+func bringUpLoopback(t testing.TB) {
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	Check(t, err)
 	defer unix.Close(socket)

@@ -7,27 +7,28 @@ import (
 	"testing"
 )
 
-// changingCalls are the system calls by which the programs change anything outside themselves.
-const changingCalls = "write pwrite64 ftruncate renameat unlinkat mkdirat mknodat linkat symlinkat flock " +
+// mutatingCalls are the system calls by which the programs change anything outside themselves.
+const mutatingCalls = "write pwrite64 ftruncate renameat unlinkat mkdirat mknodat linkat symlinkat flock " +
 	"fchown fchownat fchmod fchmodat mount move_mount mount_setattr setns bpf"
 
 // KillAtEachStep calls round until a program has been killed just before each
-// of its changing system calls. A round runs the program behind the given
+// of its mutating system calls. A round runs the program behind the given
 // command prefix, and checks what is left. The result is the number of kills.
 func KillAtEachStep(t testing.TB, round func(prefix []string)) (kills int) {
 	t.Helper()
 	log := Dir(t) + "/strace"
 	traced := func(options ...string) string {
 		Check(t, os.RemoveAll(log))
-		// It lets go at an exec, so that the real runtime and the job are left alone.
+		// strace detaches at an exec, so that the real runtime and the job are left alone.
 		round(append([]string{Tool(t, "strace"), "-f", "-b", "execve", "-o", log}, options...))
 		return ReadFile(t, log)
 	}
-	made := traced("-e", "trace="+strings.ReplaceAll(changingCalls, " ", ","))
-	for call := range strings.FieldsSeq(changingCalls) {
+	made := traced("-e", "trace="+strings.ReplaceAll(mutatingCalls, " ", ","))
+	for call := range strings.FieldsSeq(mutatingCalls) {
 		for nth := range strings.Count(made, " "+call+"(") {
 			// strace counts within a thread, so a call that Go moved to another can be missed.
-			if strings.Contains(traced("-e", "trace="+call, "-e", fmt.Sprintf("inject=%s:signal=KILL:when=%d", call, nth+1)), "killed by SIGKILL") {
+			inject := fmt.Sprintf("inject=%s:signal=KILL:when=%d", call, nth+1)
+			if strings.Contains(traced("-e", "trace="+call, "-e", inject), "killed by SIGKILL") {
 				kills++
 			}
 		}

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// builtVariable lists what this process, or the one that isolated it, has built already.
-const builtVariable = "ACCELGATE_TEST_BUILT"
+// builtEnv lists what this process, or the one that isolated it, has built already.
+const builtEnv = "ACCELGATE_TEST_BUILT"
 
 // Root is the top directory of the source tree.
 func Root(t testing.TB) string {
@@ -30,7 +30,7 @@ func Root(t testing.TB) string {
 }
 
 // Program returns the path of accelgate, accelgate-hook, accelgate-runtime or container-executor,
-// as `make build` makes them. They lie side by side, where every user can run them.
+// as `make build` makes them. They are in one directory, where every user can run them.
 func Program(t testing.TB, name string) string {
 	t.Helper()
 	buildOnce(t, "programs", exec.Command("make", "-s", "build", "BIN="+buildDir(t)))
@@ -61,7 +61,7 @@ func buildDir(t testing.TB) string {
 func buildOnce(t testing.TB, what string, command *exec.Cmd) {
 	t.Helper()
 	mark := "<" + what + ">"
-	built := func() bool { return strings.Contains(os.Getenv(builtVariable), mark) }
+	built := func() bool { return strings.Contains(os.Getenv(builtEnv), mark) }
 	if built() {
 		return
 	}
@@ -77,7 +77,7 @@ func buildOnce(t testing.TB, what string, command *exec.Cmd) {
 	if output, err := command.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", command, err, output)
 	}
-	Check(t, os.Setenv(builtVariable, os.Getenv(builtVariable)+mark))
+	Check(t, os.Setenv(builtEnv, os.Getenv(builtEnv)+mark))
 }
 
 // toolDirs hold what scripts/test-deps.d fetched.

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// Way is a way in with no engine above it: a runtime that calls the hook, or the wrapper.
+// Way is an integration with no engine above it: a runtime that calls the hook, or the wrapper.
 type Way struct {
 	Runtime
 	Hooked bool
@@ -18,7 +18,7 @@ func (h *Host) ByHook(t testing.TB, runtime string) Way {
 	return Way{Runtime: NewRuntime(t, runtime), Hooked: true, host: h}
 }
 
-// ByWrapper is the wrapper, before the host's Runtime.
+// ByWrapper is the wrapper, which calls the host's Runtime.
 func (h *Host) ByWrapper(t testing.TB) Way {
 	t.Helper()
 	return Way{Runtime: Wrapper(t), host: h}
@@ -31,7 +31,7 @@ func (h *Host) EachWay(t *testing.T, body func(t *testing.T, way Way)) {
 	t.Run("wrapper", func(t *testing.T) { body(t, h.ByWrapper(t)) })
 }
 
-// Bundle describes a container that takes this way and states the request, unless that is "".
+// Bundle describes a container that uses this integration and makes the request, unless that is "".
 func (w Way) Bundle(t testing.TB, rootfs, request string, command ...string) *Bundle {
 	t.Helper()
 	bundle := NewBundle(t, rootfs, command...)

@@ -1,5 +1,5 @@
 #!/bin/bash
-# The runtimes and engines that internal/testrig starts, and the compilers of the stand-in libraries.
+# The runtimes and engines that internal/testrig starts, and the compilers of the fake libraries.
 . "$(dirname "$0")/../deps.bash"
 
 install_packages gcc libc6-dev musl-tools pkg-config libseccomp-dev uidmap \

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// The two drivers of Intel's FPGA cards, named as their nodes are.
+// The two drivers of Intel's FPGAs, named as their nodes are.
 const (
 	OPAE = "intel-fpga"
 	DFL  = "dfl"
@@ -38,14 +38,14 @@ func (m *Machine) AddIntelFPGA(address, driver string) (port, management string)
 	return "/dev/" + portName, "/dev/" + managerName
 }
 
-// Xilinx is an Alveo card.
+// Xilinx is an Alveo FPGA.
 type Xilinx struct {
 	Address string // of the user's function, ending in ".1"; the manager's is ".0"
 	Serial  string
 	QDMA    bool
 }
 
-// AddXilinx adds both functions of a card, and returns its render and management nodes.
+// AddXilinx adds both functions of an FPGA, and returns its render and management nodes.
 func (m *Machine) AddXilinx(card Xilinx) (render, management string) {
 	var domain, bus, slot, function int
 	_, err := fmt.Sscanf(card.Address, "%x:%x:%x.%x", &domain, &bus, &slot, &function)

@@ -5,14 +5,14 @@ import (
 	"strconv"
 )
 
-// AMD is a card driven by amdgpu.
+// AMD is a GPU driven by amdgpu.
 type AMD struct {
 	Address    string
 	UniqueID   uint64
-	Partitions int // an MI300's compute partitions; 0 for a card that has none
+	Partitions int // an MI300's compute partitions; 0 for a GPU that has none
 }
 
-// AddAMD adds a card, its KFD topology nodes and /dev/kfd. It returns a render node a partition.
+// AddAMD adds a GPU, its KFD topology nodes and /dev/kfd. It returns one render node per partition.
 func (m *Machine) AddAMD(card AMD) []string {
 	dir := m.AddPCI(PCI{Address: card.Address, Vendor: 0x1002, Device: 0x740f, Class: 0x038000, Driver: "amdgpu"})
 	m.Write(dir+"/product_name", "AMD Instinct MI210\n")
@@ -55,7 +55,7 @@ func (m *Machine) addKFDNode(properties string) string {
 	return node
 }
 
-// AddIntelGPU adds a card driven by "i915" or "xe", and returns its render node.
+// AddIntelGPU adds a GPU driven by "i915" or "xe", and returns its render node.
 // The one at 0000:00:02.0 is the processor's own.
 func (m *Machine) AddIntelGPU(address, driver string) string {
 	dir := m.AddPCI(PCI{Address: address, Vendor: 0x8086, Device: 0x56c0, Class: 0x030000, Driver: driver})

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// NVIDIA is a card driven by NVIDIA's module.
+// NVIDIA is a GPU driven by NVIDIA's module.
 type NVIDIA struct {
 	Address string
 	Minor   int
@@ -17,8 +17,8 @@ type NVIDIA struct {
 	Bridges []string // as in PCI
 	DRM     bool     // whether nvidia-drm gives it nodes under /dev/dri
 
-	slices []int // GPU instance ids
-	hidden bool
+	instances []int // GPU instance ids
+	hidden    bool
 }
 
 type nvidiaState struct {
@@ -26,7 +26,7 @@ type nvidiaState struct {
 	gpus          []NVIDIA
 }
 
-// GPUUUID is the id of a card with this minor that was given none.
+// GPUUUID is the id of a GPU with this minor that was given none.
 func GPUUUID(minor int) string {
 	return fmt.Sprintf("GPU-5ad1e000-0000-4000-8000-%012x", minor)
 }
@@ -76,7 +76,7 @@ func (m *Machine) LoadNVIDIA(version, cuda string) {
 // Its first compute instance has N+1.
 func CapabilityMinor(gpuMinor, instance int) int { return 3 + 135*gpuMinor + 9*instance }
 
-// AddGPUs adds n NVIDIA cards at 0000:10:00.0, 0000:11:00.0 and so on; each one's minor is its index.
+// AddGPUs adds n NVIDIA GPUs at 0000:10:00.0, 0000:11:00.0 and so on; each one's minor is its index.
 func (m *Machine) AddGPUs(n int) {
 	for range n {
 		minor := len(m.nvidia.gpus)
@@ -84,7 +84,7 @@ func (m *Machine) AddGPUs(n int) {
 	}
 }
 
-// AddNVIDIA adds a card and its node, /dev/nvidia<minor>.
+// AddNVIDIA adds a GPU and its node, /dev/nvidia<minor>.
 func (m *Machine) AddNVIDIA(gpu NVIDIA) {
 	gpu.UUID = cmp.Or(gpu.UUID, GPUUUID(gpu.Minor))
 	gpu.Model = cmp.Or(gpu.Model, "NVIDIA A100-SXM4-40GB")
@@ -104,11 +104,11 @@ func (m *Machine) AddNVIDIA(gpu NVIDIA) {
 	m.writeSMI()
 }
 
-// SetMIG cuts a card into slices, one for each GPU instance id, in place of
+// SetMIG divides a GPU into MIG instances, one for each GPU instance id, in place of
 // those it had. As on a real host, their capability nodes do not exist yet.
 func (m *Machine) SetMIG(address string, instances ...int) {
 	gpu := m.nvidiaAt(address)
-	gpu.slices = instances
+	gpu.instances = instances
 	dir := fmt.Sprintf("gpu%d/mig", gpu.Minor)
 	m.Remove("/proc/driver/nvidia/capabilities/" + dir + "/*")
 	for _, instance := range instances {
@@ -119,7 +119,7 @@ func (m *Machine) SetMIG(address string, instances ...int) {
 	m.writeSMI()
 }
 
-// DropFromSMI makes nvidia-smi pass over a card that is still in /sys and /proc.
+// DropFromSMI makes nvidia-smi omit a GPU that is still in /sys and /proc.
 func (m *Machine) DropFromSMI(address string) {
 	m.nvidiaAt(address).hidden = true
 	m.writeSMI()

@@ -7,12 +7,12 @@ import (
 	"strings"
 )
 
-// SMI is where the stand-in nvidia-smi is installed. It is a shell script that
-// answers "-q -x" with the machine's cards, and anything else with
+// SMI is where the fake nvidia-smi is installed. It is a shell script that
+// answers "-q -x" with the machine's GPUs, and anything else with
 // "NVIDIA-SMI <driver version>".
 const SMI = "/usr/bin/nvidia-smi"
 
-// writeSMI keeps the program, where it is installed, in step with the cards.
+// writeSMI keeps the program, where it is installed, in step with the GPUs.
 func (m *Machine) writeSMI() {
 	if _, err := os.Stat(m.Path(SMI)); err != nil {
 		return
@@ -33,10 +33,10 @@ func (m *Machine) writeSMI() {
 
 func smiElement(gpu NVIDIA) string {
 	mode, instances := "Disabled", "None"
-	if len(gpu.slices) > 0 {
+	if len(gpu.instances) > 0 {
 		mode, instances = "Enabled", ""
 	}
-	for index, instance := range gpu.slices {
+	for index, instance := range gpu.instances {
 		instances += fmt.Sprintf("\n\t\t<mig_device><index>%d</index><gpu_instance_id>%d</gpu_instance_id>"+
 			"<compute_instance_id>0</compute_instance_id><fb_memory_usage><total>4864 MiB</total></fb_memory_usage></mig_device>",
 			index, instance)
