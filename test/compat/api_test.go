@@ -162,7 +162,10 @@ func TestExportedGoNames(t *testing.T) {
 			testrig.Check(t, err)
 			now, err := nowPackages.Import(path)
 			testrig.Check(t, err)
-			for _, name := range slices.DeleteFunc(before.Scope().Names(), func(name string) bool { return !token.IsExported(name) }) {
+			for _, name := range before.Scope().Names() {
+				if !token.IsExported(name) {
+					continue
+				}
 				c.add(before.Scope().Lookup(name))
 				if object := now.Scope().Lookup(name); object != nil {
 					sameTags(t, before.Scope().Lookup(name), object)

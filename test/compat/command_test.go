@@ -84,7 +84,8 @@ func TestExitCodes(t *testing.T) {
 			"accelgate --config /etc/passwd list", "accelgate config check /etc/passwd", "accelgate doctor --config /etc/passwd",
 			"accelgate setup no-such-engine", "accelgate yarn aocl diagnose",
 			"accelgate-hook --help", "accelgate-hook --version", "accelgate-hook", "accelgate-hook no-such-phase",
-			"accelgate-runtime --version", "accelgate-runtime state no-such-container", "accelgate-runtime create --bundle /absent id")
+			"accelgate-runtime --version", "accelgate-runtime state no-such-container",
+			"accelgate-runtime create --bundle /absent id")
 		// With nothing on stdin, a phase that the hook knows exits with 1, and any other with 2.
 		phases := regexp.MustCompile(`\] (\w+(?: \| \w+)+)`).FindStringSubmatch(old.run(t, "accelgate-hook", "--help").Must(t))
 		for phase := range strings.SplitSeq(phases[1], " | ") {

@@ -22,7 +22,8 @@ func TestDoctorIDsRemain(t *testing.T) {
 			}
 		}
 		var ids []string
-		for _, cell := range regexp.MustCompile("(?m)^\\| `(?:host|yarn)\\.[^|]*").FindAllString(testrig.ReadFile(t, old.src+"/docs/doctor.md"), -1) {
+		page := testrig.ReadFile(t, old.src+"/docs/doctor.md")
+		for _, cell := range regexp.MustCompile("(?m)^\\| `(?:host|yarn)\\.[^|]*").FindAllString(page, -1) {
 			ids = append(ids, regexp.MustCompile(`\w+\.[\w-]+`).FindAllString(cell, -1)...)
 		}
 		if len(ids) == 0 {
@@ -75,9 +76,10 @@ func TestDoctorGivesTheSameIDs(t *testing.T) {
 		testrig.Run(t, "cp", "-rT", filepath.Dir(old.files(t, "/working/yarn-site.xml")[0]), conf).Must(t)
 		files, err := filepath.Glob(conf + "/*")
 		testrig.Check(t, err)
+		removable := regexp.MustCompile(`(?s:<property>.*?</property>)|(?m:^[^<\n]*=.*\n)|</configuration>`)
 		for _, file := range files {
 			whole := testrig.ReadFile(t, file)
-			for _, setting := range regexp.MustCompile(`(?s:<property>.*?</property>)|(?m:^[^<\n]*=.*\n)|</configuration>`).FindAllString(whole, -1) {
+			for _, setting := range removable.FindAllString(whole, -1) {
 				testrig.WriteFile(t, file, strings.Replace(whole, setting, "", 1), 0o644)
 				compare("no "+strings.Join(strings.Fields(setting), ""), "--hadoop-conf", conf)
 			}

@@ -82,7 +82,8 @@ func TestOutputForPrograms(t *testing.T) {
 		m.AddIntelFPGA("0000:af:00.0", "dfl")
 		// FPGA 8 has no node. FPGA 7 has the numbers of /dev/full, so that a process can keep it open.
 		testrig.Mknod(t, m.Path("/dev/full"), 1, 7)
-		host.Tables = "[[device]]\nkind='fpga'\nindex=7\nnodes=['/dev/full']\n[[device]]\nkind='fpga'\nindex=8\nnodes=['/dev/absent']\n"
+		host.Tables = "[[device]]\nkind='fpga'\nindex=7\nnodes=['/dev/full']\n" +
+			"[[device]]\nkind='fpga'\nindex=8\nnodes=['/dev/absent']\n"
 		host.Save(t)
 		opened, err := os.Open(m.Path("/dev/full"))
 		testrig.Check(t, err)
@@ -94,7 +95,9 @@ func TestOutputForPrograms(t *testing.T) {
 		enqueue(t, "gpu=0", "true")
 		accelgate(t, "drain", "gpu=2:1", "--reason", "hot").Must(t)
 
-		calls := []string{"list --json", "status --json", "plan --json gpu=1,fpga=0", "plan --json gpu=2:0", "refresh --json", "yarn spark gpu"}
+		calls := []string{
+			"list --json", "status --json", "plan --json gpu=1,fpga=0", "plan --json gpu=2:0", "refresh --json", "yarn spark gpu",
+		}
 		before := map[string]string{}
 		for _, call := range append(calls, "status --prometheus", "yarn fpga-discovery", "yarn nvidia-smi -q -x") {
 			before[call] = accelgate(t, strings.Fields(call)...).Must(t)

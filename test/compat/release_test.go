@@ -50,7 +50,8 @@ func buildRelease(t *testing.T, commit string) version {
 	}
 	// With --git-dir, git neither refuses a clone that another user owns nor looks in the directories above.
 	archive := filepath.Join(t.TempDir(), "release.tar")
-	if result := testrig.Run(t, "git", "--git-dir", testrig.Root(t)+"/.git", "archive", "--output", archive, commit); result.Code != 0 {
+	result := testrig.Run(t, "git", "--git-dir", testrig.Root(t)+"/.git", "archive", "--output", archive, commit)
+	if result.Code != 0 {
 		t.Fatalf("release %.7s cannot be read from this tree's git history; in a shallow clone run "+
 			"`git fetch --unshallow`, and in place of a source archive use a git clone\n%s", commit, result.Stderr)
 	}

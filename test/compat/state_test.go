@@ -53,7 +53,9 @@ func wantRefused(t *testing.T, host *testrig.Host, requests ...string) {
 // awaitRunning returns once the process has printed "running".
 func awaitRunning(t *testing.T, process *testrig.Process) *testrig.Process {
 	t.Helper()
-	testrig.Eventually(t, "the workload to run", func() bool { return strings.Contains(process.Output(), "running\n") || process.Ended() })
+	testrig.Eventually(t, "the workload to run", func() bool {
+		return strings.Contains(process.Output(), "running\n") || process.Ended()
+	})
 	if process.Ended() {
 		t.Fatal(process.Wait())
 	}
@@ -76,7 +78,8 @@ func enqueue(t *testing.T, request string, args ...string) *testrig.Process {
 		return len(status.Queue)
 	}
 	before := queued()
-	waiter := testrig.Start(t, command("/usr/bin/accelgate", append([]string{"run", "--wait", "--devices", request, "--"}, args...)...))
+	args = append([]string{"run", "--wait", "--devices", request, "--"}, args...)
+	waiter := testrig.Start(t, command("/usr/bin/accelgate", args...))
 	testrig.Eventually(t, "the waiter to queue", func() bool { return waiter.Ended() || queued() > before })
 	if waiter.Ended() {
 		t.Fatalf("it did not wait: %s", waiter.Wait())
@@ -199,17 +202,24 @@ func TestEditedBundleIsReusedAfterAnUpgrade(t *testing.T) {
 	})
 }
 
-// If the upgrade comes between the wrapper's edit and the runtime's create, the spec calls today's hook.
+// In a user namespace the wrapper leaves the device nodes to a hook. If the upgrade comes
+// between the wrapper's edit and the runtime's create, that hook is today's.
 func TestEditedBundleCallsTodaysHook(t *testing.T) {
 	eachInstalledRelease(t, func(t *testing.T, _ version) {
 		host := testrig.NewHost(t, 2, 0)
 		dir := testrig.Dir(t)
-		script := fmt.Sprintf("#!/bin/sh\ncase \"$*\" in *--bundle*) touch %[1]s/edited; until [ -e %[1]s/go ]; do sleep 0.02; done; esac\n"+
-			"exec %s \"$@\"\n", dir, host.Runtime)
+		script := fmt.Sprintf(`#!/bin/sh
+case "$*" in *--bundle*) touch %[1]s/edited; until [ -e %[1]s/go ]; do sleep 0.02; done; esac
+exec %s "$@"
+`, dir, host.Runtime)
 		host.Runtime = dir + "/runc"
 		testrig.WriteFile(t, host.Runtime, script, 0o755)
 		host.Save(t)
 		wrapper, bundle := installedWrapper(t), newBundle(t, "gpu:1", "sleep", "1000")
+		linux, mapping := bundle.Spec.Linux, []specs.LinuxIDMapping{{HostID: 200000, Size: 65536}}
+		linux.Namespaces = append(linux.Namespaces, specs.LinuxNamespace{Type: specs.UserNamespace})
+		linux.UIDMappings, linux.GIDMappings = mapping, mapping
+		bundle.Bind(host.NodeDir, "/tmp")
 		bundle.Save(t)
 		create := testrig.Start(t, wrapper.Command("create", "--bundle", bundle.Dir, bundle.ID))
 		testrig.Eventually(t, "the wrapper's edit", func() bool {
@@ -221,7 +231,8 @@ func TestEditedBundleCallsTodaysHook(t *testing.T) {
 		testrig.WriteFile(t, dir+"/go", "", 0o644)
 		create.Wait().Must(t)
 		wrapper.Call(t, "start", bundle.ID).Must(t)
-		host.CheckProbe(t, wrapper.Exec(t, bundle, host.Probe()...).Must(t), "gpu0")
+		testrig.CheckVerdicts(t, wrapper.Exec(t, bundle, "probe", "/dev/gpu0", "/tmp/gpu1").Must(t),
+			map[string]string{"/dev/gpu0": "open", "/tmp/gpu1": "refused"})
 		wantRefused(t, host, "gpu=0")
 		wrapper.Delete(t, bundle).Must(t)
 		host.CheckNoLeases(t)
@@ -250,20 +261,19 @@ func TestSetupIsUndoneAfterAnUpgrade(t *testing.T) {
 		const link = "/usr/local/bin/nvidia-container-runtime-hook"
 		sample := func(suffix string) string { return testrig.ReadFile(t, old.files(t, suffix)[0]) }
 		engines := []struct {
-			name, file, original string
-			flags                []string
+			name, file, original, flags string
 		}{
-			{"docker", "/etc/docker/daemon.json", sample("/docker-default-nvidia.json"), []string{"--default", "--gpus", "--as", "nvidia"}},
-			{"containerd", "/etc/containerd/config.toml", sample("/containerd-v2-systemd.toml"), []string{"--default"}},
-			{"podman", "/etc/containers/containers.conf.d/zz-accelgate.conf", "", []string{"--default"}},
-			{"crio", "/etc/crio/crio.conf.d/zz-accelgate.conf", "", []string{"--default"}},
-			{"yarn", "/etc/hadoop/conf/yarn-site.xml", sample("/plain/yarn-site.xml"), []string{"--group", "daemon"}},
+			{"docker", "/etc/docker/daemon.json", sample("/docker-default-nvidia.json"), "--default --gpus --as nvidia"},
+			{"containerd", "/etc/containerd/config.toml", sample("/containerd-v2-systemd.toml"), "--default"},
+			{"podman", "/etc/containers/containers.conf.d/zz-accelgate.conf", "", "--default"},
+			{"crio", "/etc/crio/crio.conf.d/zz-accelgate.conf", "", "--default"},
+			{"yarn", "/etc/hadoop/conf/yarn-site.xml", sample("/plain/yarn-site.xml"), "--group daemon"},
 		}
 		for _, engine := range engines {
 			if engine.original != "" {
 				testrig.WriteFile(t, engine.file, engine.original, 0o644)
 			}
-			accelgate(t, append([]string{"setup", engine.name}, engine.flags...)...).Must(t)
+			accelgate(t, strings.Fields("setup "+engine.name+" "+engine.flags)...).Must(t)
 			if testrig.ReadFile(t, engine.file) == engine.original {
 				t.Fatalf("the release did not change %s", engine.file)
 			}

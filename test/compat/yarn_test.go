@@ -31,7 +31,8 @@ type nodeManager struct {
 
 // newNodeManager has two GPUs with the minors 0 and 1, and two FPGAs with 2 and 3.
 func newNodeManager(t *testing.T) *nodeManager {
-	testrig.WriteFile(t, "/etc/passwd", "root:x:0:0::/root:/bin/sh\nyarn:x:64100:64100::/:/bin/sh\nalice:x:64201:64201::/:/bin/sh\n", 0o644)
+	testrig.WriteFile(t, "/etc/passwd",
+		"root:x:0:0::/root:/bin/sh\nyarn:x:64100:64100::/:/bin/sh\nalice:x:64201:64201::/:/bin/sh\n", 0o644)
 	testrig.WriteFile(t, "/etc/group", "root:x:0:\nhadoop:x:64100:\nalice:x:64201:\n", 0o644)
 	testrig.WriteFile(t, "/etc/nsswitch.conf", "passwd: files\ngroup: files\n", 0o644)
 	dir, cgroup := testrig.Dir(t), testrig.Cgroup(t)
@@ -77,19 +78,27 @@ type job struct {
 	executor          *testrig.Process
 }
 
-// allocate makes a job's cgroup and its two module calls. The lists are of the minors to exclude.
+// allocate makes a job with its two module calls. The lists are of the minors to exclude.
 func (n *nodeManager) allocate(gpus, fpgas string) *job {
 	n.t.Helper()
+	return n.newJob().exclude("gpu", gpus).exclude("fpga", fpgas)
+}
+
+// exclude makes the job's cgroup and calls one module.
+func (j *job) exclude(kind, minors string) *job {
+	j.t.Helper()
+	j.mkdir(j.hierarchy + "/" + j.id)
+	args := []string{"--module-" + kind, "--container_id", j.id}
+	if minors != "" {
+		args = append(args, "--excluded_"+kind+"s", minors)
+	}
+	j.call(args...).Must(j.t)
+	return j
+}
+
+func (n *nodeManager) newJob() *job {
 	n.jobs++
 	id := fmt.Sprintf("container_e01_1700000000000_0001_01_%06d", n.jobs)
-	n.mkdir(n.hierarchy + "/" + id)
-	for _, module := range [][2]string{{"gpu", gpus}, {"fpga", fpgas}} {
-		args := []string{"--module-" + module[0], "--container_id", id}
-		if module[1] != "" {
-			args = append(args, "--excluded_"+module[0]+"s", module[1])
-		}
-		n.call(args...).Must(n.t)
-	}
 	return &job{
 		nodeManager: n, id: id,
 		work:    filepath.Join(n.local, "usercache/alice/appcache", application, id),
@@ -100,7 +109,8 @@ func (n *nodeManager) allocate(gpus, fpgas string) *job {
 // launch leaves the job running, and checks which devices it can open.
 func (j *job) launch(devices ...string) *job {
 	j.t.Helper()
-	script := "#!/bin/bash\n" + strings.Join(probe(j.t, j.host), " ") + "\necho running; until [ -e end ]; do sleep 0.02; done; exit 3\n"
+	script := "#!/bin/bash\n" + strings.Join(probe(j.t, j.host), " ") +
+		"\necho running; until [ -e end ]; do sleep 0.02; done; exit 3\n"
 	j.executor = awaitRunning(j.t, testrig.Start(j.t, j.command("alice", "alice", "1", application, j.id, j.work,
 		j.private(j.id+".sh", script), j.private(j.id+".tokens", "secret"), "--http", j.pidFile, j.local, j.logs,
 		"cgroups="+j.hierarchy+"/"+j.id+"/cgroup.procs")))
@@ -186,12 +196,29 @@ func TestJobOfTheReleaseIsSignalledToday(t *testing.T) {
 	})
 }
 
+// With its executor gone, only the saved pids tell that the job still runs, and later that it has ended.
+func TestJobThatOutlivedTheReleasesExecutor(t *testing.T) {
+	eachNodeManager(t, func(t *testing.T, n *nodeManager) {
+		orphan := n.allocate("1", "3").launch("gpu0", "fpga0")
+		orphan.executor.Stop(syscall.SIGKILL)
+
+		upgrade(t)
+		n.allocate("0", "").launch("gpu1", "fpga1").end()
+		wantRefused(t, n.host, "gpu:2", "fpga:2")
+		n.call("alice", "alice", "2", testrig.ReadFile(t, orphan.pidFile), "9").Must(t)
+		testrig.Eventually(t, "the job's lease to end", func() bool { return len(n.host.Leases(t)) == 0 })
+		n.allocate("1", "3").launch("gpu0", "fpga0").end()
+	})
+}
+
 // Each option and command in the release's usage text is called with too few and with bad arguments.
 func TestExecutorExitCodes(t *testing.T) {
 	eachInstalledRelease(t, func(t *testing.T, _ version) {
 		n := newNodeManager(t)
 		usage := n.call().Stderr
-		calls := [][]string{{}, {"--no-such-option"}, {"alice", "alice", "99"}, {"root", "root", "5", "/"}, {"nobody-at-all", "alice", "5", "/"}}
+		calls := [][]string{
+			{}, {"--no-such-option"}, {"alice", "alice", "99"}, {"root", "root", "5", "/"}, {"nobody-at-all", "alice", "5", "/"},
+		}
 		options := regexp.MustCompile(`--[a-z-]+\b`).FindAllString(usage, -1)
 		numbers := regexp.MustCompile(`[( ](\d+) [a-z]`).FindAllStringSubmatch(usage, -1)
 		if len(options) == 0 || len(numbers) == 0 {
@@ -210,9 +237,11 @@ func TestExecutorExitCodes(t *testing.T) {
 				results = append(results, n.call(args...))
 			}
 			policy := testrig.ReadFile(t, executorCfg)
-			for _, other := range []string{"not a setting\n", "feature.tc.enabled=1\nfeature.terminal.enabled=1\n" + policy, policy} {
+			const features = "feature.tc.enabled=1\nfeature.terminal.enabled=1\n"
+			for _, other := range []string{"not a setting\n", features + policy, policy} {
 				testrig.WriteFile(t, executorCfg, other, 0o400)
-				results = append(results, n.call("--checksetup"), n.call("--tc-read-state", "/absent"), n.call("--exec-container", "/absent"))
+				results = append(results,
+					n.call("--checksetup"), n.call("--tc-read-state", "/absent"), n.call("--exec-container", "/absent"))
 			}
 			testrig.Check(t, syscall.Chmod(executorPath, 0o6055))
 			return append(results, n.call("--checksetup"))

@@ -27,7 +27,8 @@ func (m *Machine) writeSMI() {
 	for _, gpu := range gpus {
 		report.WriteString(smiElement(gpu))
 	}
-	m.WriteProgram(SMI, fmt.Sprintf("#!/bin/sh\n[ \"$*\" = '-q -x' ] || { echo NVIDIA-SMI %s; exit; }\ncat <<'END'\n%s</nvidia_smi_log>\nEND\n",
+	m.WriteProgram(SMI, fmt.Sprintf("#!/bin/sh\n[ \"$*\" = '-q -x' ] || { echo NVIDIA-SMI %s; exit; }\n"+
+		"cat <<'END'\n%s</nvidia_smi_log>\nEND\n",
 		m.nvidia.version, report.String()))
 }
 
