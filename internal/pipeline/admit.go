@@ -19,6 +19,7 @@ import (
 //
 // The cached inventory may be out of date. So if a device or a driver file is missing, Admit runs
 // discovery and tries once more. A refusal of a workload that would have taken a lease is logged.
+// A lease that was taken before a later step failed ends with its holder, like any other.
 func Admit(cfg *config.Config, w Workload) (devices.Plan, error) {
 	result, err := admit(cfg, &w, w.cachedInventory)
 	if w.Mode != Describe && inventoryMayBeStale(err) {
@@ -27,17 +28,21 @@ func Admit(cfg *config.Config, w Workload) (devices.Plan, error) {
 	if _, ok := errors.AsType[optionalDriverError](err); ok {
 		return result, nil
 	}
-	if err != nil && w.Mode.leases() && proc.HostRoot() {
+	if err != nil && w.Mode.takesLease() && proc.HostRoot() {
 		err = lease.Refused(cfg, w.Holder, w.Request.String(), err)
 	}
 	return result, err
 }
 
+// admit is one pass through the pipeline, with the inventory that load returns.
 func admit(cfg *config.Config, w *Workload, load func(*config.Config) (devices.Inventory, error)) (devices.Plan, error) {
 	nothing := devices.NewPlan(nil)
-	capabilities, err := driverfiles.Capabilities(w.Env)
-	if err != nil || w.wantsNothing() { // such a workload starts even where discovery fails
+	capabilities, err := driverfiles.Capabilities(w.Env) // the parts of the driver that it needs
+	if err != nil {
 		return nothing, err
+	}
+	if w.wantsNothing() {
+		return nothing, nil // it starts even on a host where discovery fails
 	}
 
 	// 1. Inventory: what exists on this host.
@@ -81,6 +86,7 @@ func admit(cfg *config.Config, w *Workload, load func(*config.Config) (devices.I
 	return result, err
 }
 
+// grant picks the function of package grant that serves the workload's mode.
 func (w *Workload) grant(cfg *config.Config, inv devices.Inventory, assignment grant.Assignment) ([]devices.Device, error) {
 	switch {
 	case len(w.Request) == 0:
@@ -91,7 +97,7 @@ func (w *Workload) grant(cfg *config.Config, inv devices.Inventory, assignment g
 		return grant.Describe(cfg, inv, w.Request)
 	case w.Mode == Assigned:
 		return grant.TakeAssigned(cfg, inv, assignment, w.Holder)
-	case !proc.HostRoot():
+	case !proc.HostRoot(): // a rootless engine
 		return grant.Rootless(cfg, inv, w.Request)
 	case w.Mode == Extend:
 		return grant.TakeMore(cfg, inv, w.Request, w.Holder)

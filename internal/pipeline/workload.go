@@ -30,7 +30,7 @@ const (
 	Describe
 )
 
-func (m Mode) leases() bool { return m != Preview && m != Describe }
+func (m Mode) takesLease() bool { return m != Preview && m != Describe }
 
 // Workload is a container, a YARN job or a host command that is about to start.
 type Workload struct {
@@ -38,8 +38,10 @@ type Workload struct {
 	// Holder names the workload in the ledger, and says what keeps its lease alive.
 	Holder lease.Holder
 
+	// Request is what the workload asked for. It is empty for no device.
 	Request devices.Request
-	// Assign replaces Request in mode Assigned. It may be called again with a newer inventory.
+	// Assign replaces Request in mode Assigned. It returns devices of the inventory that it is
+	// given, and may be called again with a newer one.
 	Assign func(devices.Inventory) (grant.Assignment, error)
 	// Wait is for mode Queue.
 	Wait Wait
@@ -48,7 +50,8 @@ type Workload struct {
 
 	// DriverOnly brings NVIDIA's driver files even with no GPU.
 	DriverOnly bool
-	// DevicesOnly ends the plan at its devices, for a process that uses the host's own files.
+	// DevicesOnly skips the plan's nodes, mounts and environment. It is for a plain YARN
+	// process, which uses the host's own files.
 	DevicesOnly bool
 	// Env is the workload's environment, which may name the parts of the driver that it needs.
 	Env []string

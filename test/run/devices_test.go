@@ -82,7 +82,7 @@ func TestOnlyTheGrantedDevicesOpen(t *testing.T) {
 		} {
 			script := h.probe(t)
 			want := map[string]string{}
-			for _, device := range h.Devices { // the host's own nodes are in sight too
+			for _, device := range h.Devices { // the host's own nodes are visible too
 				script += " " + device.Path
 				if want[device.Path] = "refused"; slices.Contains(granted, device.Name()) {
 					want[device.Path] = "open"

@@ -38,7 +38,7 @@ func TestNothingOutlivesTheCommand(t *testing.T) {
 		})
 		t.Run("accelgate is killed", func(t *testing.T) {
 			h.hold(t, "gpu:2", strays).Stop(syscall.SIGKILL)
-			testrig.Eventually(t, "the keeper to clean up", func() bool { return len(h.leftovers()) == 0 })
+			testrig.Eventually(t, "the pause process to clean up", func() bool { return len(h.leftovers()) == 0 })
 			h.CheckNoLeases(t)
 		})
 		t.Run("every process is killed", func(t *testing.T) {
@@ -78,8 +78,8 @@ func TestAKillDuringTheStartLeavesNothing(t *testing.T) {
 	})
 }
 
-// libcontainer's first process waits for a word from its parent, and does not notice that it has died.
-func TestAKillBeforeTheKeeperStartsLeavesNothing(t *testing.T) {
+// libcontainer's init process waits for a message from its parent, and does not notice that it has died.
+func TestAKillBeforeThePauseProcessStartsLeavesNothing(t *testing.T) {
 	testrig.EachMode(t, func(t *testing.T) {
 		h := newHost(t)
 		command := h.Command(t, "run", "--devices", "gpu:2", "--", "true")

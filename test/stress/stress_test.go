@@ -25,14 +25,14 @@ func rounds() int {
 	return 24
 }
 
-// site is a host with gpu0, gpu1 and gpu2, and one way in.
+// site is a host with gpu0, gpu1 and gpu2, and one integration.
 type site struct {
 	*testrig.Host
 	way    testrig.Way
 	rootfs string
 }
 
-// eachSite runs body by each way in, and then holds the host to being as good as new.
+// eachSite runs body through each integration, and then checks that nothing is left on the host.
 func eachSite(t *testing.T, body func(t *testing.T, s site)) {
 	modes := []testrig.Mode{testrig.V2}
 	if *long {

@@ -20,46 +20,48 @@ import (
 
 const cgroupRoot = "/sys/fs/cgroup"
 
-// build has libcontainer start the keeper. The result needs dismissing, also after an error.
-func (s *Sandbox) build(plan devices.Plan, record string) (k keeper, err error) {
+// build has libcontainer start the pause process. Call stop on the result, even after an error.
+func (s *Sandbox) build(plan devices.Plan) (pause pauseProcess, err error) {
 	self, err := os.Executable()
 	if err != nil {
-		return k, err
+		return pause, err
 	}
-	// Loading a cgroup's program lifts this limit, and the command must not gain by that.
+	// Loading a cgroup's eBPF program raises this limit, and the command must not inherit the raised one.
 	var locked unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_MEMLOCK, &locked); err != nil {
-		return k, err
+		return pause, err
 	}
 	defer func() { err = errors.Join(err, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &locked)) }()
 	logrus.SetOutput(io.Discard) // stderr is the command's; failures come back as errors
 
-	input, lifeline, err := os.Pipe()
+	input, liveness, err := os.Pipe()
 	if err != nil {
-		return k, err
+		return pause, err
 	}
 	defer input.Close()
-	k.lifeline = lifeline
-	process := &libcontainer.Process{Args: []string{self, keeperVerb, record}, Env: tool.Env(), Cwd: "/", Stdin: input, Init: true}
+	pause.liveness = liveness
+	process := &libcontainer.Process{
+		Args: []string{self, pauseVerb, s.state.Name()}, Env: tool.Env(), Cwd: "/", Stdin: input, Init: true,
+	}
 	config := s.config(plan)
 	err = onOwnThread(func() error {
 		if err := s.arrangeMounts(); err != nil {
 			return err
 		}
-		container, err := libcontainer.Create(scratchOf(record), s.Name, config)
+		container, err := libcontainer.Create(scratchOf(s.state.Name()), s.Name, config)
 		if err != nil {
 			return err
 		}
 		return container.Run(process)
 	})
 	if err != nil {
-		return k, err
+		return pause, err
 	}
-	k.process = process
-	if k.pid, err = process.Pid(); err != nil {
-		return k, err
+	pause.process = process
+	if pause.pid, err = process.Pid(); err != nil {
+		return pause, err
 	}
-	return k, replacePtmx(fmt.Sprintf("/proc/%d/root/dev/ptmx", k.pid))
+	return pause, replacePtmx(fmt.Sprintf("/proc/%d/root/dev/ptmx", pause.pid))
 }
 
 func (s *Sandbox) config(plan devices.Plan) *configs.Config {
@@ -76,7 +78,7 @@ func (s *Sandbox) config(plan devices.Plan) *configs.Config {
 }
 
 // arrangeMounts gives this thread a mount namespace with the host's files as the root filesystem,
-// and with the sandbox's cgroup as the only one. Shown the host's, libcontainer would join every
+// and with the sandbox's cgroup as the only one. If it saw the host's cgroups, libcontainer would join every
 // v1 hierarchy, and on v2 turn on every controller in every cgroup above.
 func (s *Sandbox) arrangeMounts() error {
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {

@@ -23,7 +23,8 @@ type Caller struct {
 	identity   syscall.Credential
 }
 
-// SudoCaller returns nil where root itself called. It never falls back on root.
+// SudoCaller returns nil if root itself called. If sudo's environment variables are malformed,
+// it fails instead of running the command as root.
 func SudoCaller() (*Caller, error) {
 	if os.Getenv("SUDO_UID")+os.Getenv("SUDO_GID")+os.Getenv("SUDO_USER") == "" {
 		return nil, nil
@@ -67,7 +68,8 @@ func SudoCaller() (*Caller, error) {
 func parseID(what, text string) (uint32, error) {
 	id, err := strconv.ParseUint(text, 10, 32)
 	if err != nil || id == math.MaxUint32 {
-		return 0, fmt.Errorf("%s is %q, which is no id, so who called is unknown; let sudo set SUDO_UID, SUDO_GID and SUDO_USER, or unset all three", what, text)
+		return 0, fmt.Errorf("%s is %q, which is not an id, so who called is unknown; "+
+			"let sudo set SUDO_UID, SUDO_GID and SUDO_USER, or unset all three", what, text)
 	}
 	return uint32(id), nil
 }
@@ -93,7 +95,7 @@ func (c *Caller) CanRead(path string) bool {
 	}) == nil
 }
 
-// environment undoes what sudo says about the user.
+// environment replaces the environment variables that sudo set for root with the caller's.
 func (c *Caller) environment(env []string) []string {
 	env = slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
 		return strings.HasPrefix(variable, "SUDO_") || variable == "MAIL=/var/mail/root"

@@ -26,7 +26,7 @@ const closed = ^uintptr(0)
 
 // Command is a program to run, with all that it would have inherited from this process's parent.
 type Command struct {
-	// Starting, if set, is called once the sandbox stands. Its error keeps the command from running.
+	// Starting, if set, is called once the sandbox is complete. Its error keeps the command from running.
 	Starting func() error
 	// Stopping, if set, is called when a SIGTERM has been passed on.
 	Stopping func()
@@ -38,7 +38,7 @@ type Command struct {
 }
 
 // Inherit describes a command, for a caller or, if that is nil, for root. Call it before anything
-// opens a file: vendors' libraries leave descriptors open that would pass for inherited ones.
+// opens a file: vendors' libraries leave descriptors open that would look like inherited ones.
 // From here on, the caller's umask applies to the command alone.
 func Inherit(args []string, caller *Caller) (Command, error) {
 	c := Command{args: args, env: os.Environ(), umask: unix.Umask(0o022)}
@@ -56,7 +56,7 @@ func Inherit(args []string, caller *Caller) (Command, error) {
 		}
 		c.files[fd] = uintptr(fd)
 		if fd > unix.Stderr {
-			unix.CloseOnExec(fd) // from discovery's tools
+			unix.CloseOnExec(fd) // so that discovery's tools do not inherit it
 		}
 	}
 	return c, err
@@ -65,11 +65,11 @@ func Inherit(args []string, caller *Caller) (Command, error) {
 // Environ is the command's environment, before a plan adds to it.
 func (c Command) Environ() []string { return c.env }
 
-// run starts the command among the keeper's mounts, and waits for its end.
-func (c Command) run(keeper int) (code int, err error) {
+// run starts the command in the pause process's mount namespace, and waits for it to exit.
+func (c Command) run(pausePid int) (code int, err error) {
 	code = 1
 	err = onOwnThread(func() error {
-		dir, err := enter(keeper)
+		dir, err := enter(pausePid)
 		if err != nil {
 			return err
 		}
@@ -88,22 +88,22 @@ func (c Command) run(keeper int) (code int, err error) {
 			}
 			return fmt.Errorf("cannot run %q: %w", c.args[0], err)
 		}
-		c.letGo()
+		c.closeInheritedFDs()
 		code, err = relay.wait(pid, c.Stopping)
 		return err
 	})
 	return code, err
 }
 
-// enter moves this thread among the keeper's mounts. It returns the working directory if the
-// command must enter that by itself: root may be a stranger on NFS, and must not follow
-// a path that has come to name another directory.
-func enter(keeper int) (dir string, err error) {
+// enter moves this thread into the pause process's mount namespace, in the same working directory.
+// That can fail for root on NFS, or the path may name another directory by now. Then enter
+// returns the path, and the command changes to it with the caller's own rights.
+func enter(pausePid int) (dir string, err error) {
 	if dir, err = unix.Getwd(); err != nil {
 		return "", fmt.Errorf("the working directory is gone (%w); change to another", err)
 	}
 	before, _ := os.Stat(".")
-	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/mnt", keeper))
+	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/mnt", pausePid))
 	if err != nil {
 		return "", err
 	}
@@ -160,8 +160,8 @@ func (c Command) candidates() (paths []string) {
 	return paths
 }
 
-// letGo drops this process's copies, but for stderr, so that a pipe closes when the command closes it.
-func (c Command) letGo() {
+// closeInheritedFDs closes this process's copies, except stderr, so that a pipe closes when the command does.
+func (c Command) closeInheritedFDs() {
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
 		return

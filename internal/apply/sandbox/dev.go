@@ -19,7 +19,7 @@ const (
 	ptsMajor            = 136
 )
 
-// sharedWithHost are the parts of /dev that stay the host's. So /dev/shm has the host's room.
+// sharedWithHost are the parts of /dev that stay the host's. So /dev/shm has the host's size.
 func sharedWithHost() []string {
 	return []string{"/dev/pts", "/dev/shm", "/dev/mqueue", "/dev/hugepages", "/dev/log"}
 }
@@ -58,7 +58,7 @@ func deviceTree(granted []devices.Node) (nodes []*rules.Device, allowed []*rules
 	return nodes, allowed
 }
 
-// device is open to all, whatever the host's node is: the grant is the permission.
+// device describes a node that every user may open, whatever mode the host's node has.
 // A node that a container would have outside /dev stays where the host has it.
 func device(node devices.Node) *rules.Device {
 	path := node.Path

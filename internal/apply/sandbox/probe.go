@@ -15,12 +15,12 @@ import (
 const nodeFormat = "%1s %d:%d"
 
 // Probe starts a sandbox with no device, and fails unless the kernel refuses it each of the
-// examined nodes. It takes no lease, and leaves this process's descriptors and signals alone.
-func Probe(ctx context.Context, stateDir string, withheld []devices.Node) error {
+// nodes, whose numbers must be current. It takes no lease, and leaves this process's descriptors and signals alone.
+func Probe(ctx context.Context, stateDir string, denied []devices.Node) error {
 	if err := Check(); err != nil {
 		return err
 	}
-	if len(withheld) == 0 {
+	if len(denied) == 0 {
 		return errors.New("there is no device node to try")
 	}
 	self, err := os.Executable()
@@ -28,7 +28,7 @@ func Probe(ctx context.Context, stateDir string, withheld []devices.Node) error 
 		return err
 	}
 	args := []string{probeVerb, stateDir}
-	for _, node := range withheld {
+	for _, node := range denied {
 		args = append(args, fmt.Sprintf(nodeFormat, node.Type(), node.Major, node.Minor))
 	}
 	_, err = tool.Output(ctx, self, args...)
@@ -62,7 +62,7 @@ func checkRefused(nodes []string) error {
 			return err
 		}
 		if !errors.Is(err, unix.EPERM) {
-			return fmt.Errorf("the kernel did not refuse the withheld device %s", node)
+			return fmt.Errorf("the kernel did not refuse the denied device %s", node)
 		}
 	}
 	return nil
@@ -73,7 +73,7 @@ func open(node string) (made bool, err error) {
 	var kind string
 	var major, minor uint32
 	if _, err := fmt.Sscanf(node, nodeFormat, &kind, &major, &minor); err != nil {
-		return false, fmt.Errorf("%q is no device: %w", node, err)
+		return false, fmt.Errorf("%q is not a device: %w", node, err)
 	}
 	mode := uint32(unix.S_IFCHR)
 	if kind == "b" {

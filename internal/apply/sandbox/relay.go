@@ -7,7 +7,7 @@ package sandbox
 #include <unistd.h>
 
 static sigset_t ignored;
-static volatile int mailbox, command;
+static volatile int signal_pipe, command;
 
 __attribute__((constructor)) static void note_ignored(void) {
 	struct sigaction action;
@@ -17,26 +17,26 @@ __attribute__((constructor)) static void note_ignored(void) {
 }
 
 static int was_ignored(int number) { return sigismember(&ignored, number); }
-static void set_mailbox(int fd) { mailbox = fd; }
+static void set_signal_pipe(int fd) { signal_pipe = fd; }
 static void set_command(int pid) { command = pid; }
 
-// The command has what the terminal or the command itself sent to the process group.
-// A hang-up, though, goes to the session's leader alone.
-static int command_has(int number, siginfo_t *info) {
+// Reports whether the command got the signal too: the terminal, or the command itself, sent it
+// to the whole process group. A hang-up is the exception, as it goes only to the session leader.
+static int command_got_it(int number, siginfo_t *info) {
 	if (info->si_code == SI_KERNEL)
 		return number != SIGALRM && (number != SIGHUP || getsid(0) != getpid());
 	return info->si_pid == command;
 }
 
-static void post(int number, siginfo_t *info, void *context) {
+static void forward(int number, siginfo_t *info, void *context) {
 	int saved = errno;
-	char letter = number;
-	if (!(command && command_has(number, info)) && write(mailbox, &letter, 1) < 0)
+	char byte = number;
+	if (!(command && command_got_it(number, info)) && write(signal_pipe, &byte, 1) < 0)
 		errno = saved;
 }
 
 static void relay(int number) {
-	struct sigaction action = {.sa_sigaction = post, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
+	struct sigaction action = {.sa_sigaction = forward, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
 	sigaction(number, &action, NULL);
 }
 
@@ -57,7 +57,7 @@ import (
 )
 
 // relay passes the signals that this process gets on to the command.
-type relay struct{ mailbox *os.File }
+type relay struct{ signals *os.File }
 
 func relayed() []unix.Signal {
 	return []unix.Signal{
@@ -73,7 +73,7 @@ func newRelay() (relay, error) {
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
 		return relay{}, os.NewSyscallError("pipe", err)
 	}
-	C.set_mailbox(C.int(ends[1]))
+	C.set_signal_pipe(C.int(ends[1]))
 	for _, number := range append(relayed(), unix.SIGPIPE, unix.SIGXFSZ) {
 		if C.was_ignored(C.int(number)) == 1 {
 			signal.Ignore(number)
@@ -87,7 +87,8 @@ func newRelay() (relay, error) {
 	return relay{os.NewFile(uintptr(ends[0]), "signals")}, nil
 }
 
-// wait returns the command's exit code. When the command is suspended so is this process, which is the one that a shell watches.
+// wait returns the command's exit code. When the command is suspended, this process suspends
+// itself too, because it is the one that the shell watches.
 func (r relay) wait(pid int, stopping func()) (code int, err error) {
 	C.set_command(C.int(pid))
 	for _, number := range relayed() {
@@ -115,12 +116,12 @@ func (r relay) wait(pid int, stopping func()) (code int, err error) {
 }
 
 func (r relay) deliver(to *os.Process, stopping func()) {
-	for letter := make([]byte, 1); ; {
-		if _, err := r.mailbox.Read(letter); err != nil {
+	for number := make([]byte, 1); ; {
+		if _, err := r.signals.Read(number); err != nil {
 			return
 		}
-		_ = to.Signal(unix.Signal(letter[0])) // it may have just ended
-		if unix.Signal(letter[0]) == unix.SIGTERM && stopping != nil {
+		_ = to.Signal(unix.Signal(number[0])) // it may have just ended
+		if unix.Signal(number[0]) == unix.SIGTERM && stopping != nil {
 			go stopping()
 		}
 	}

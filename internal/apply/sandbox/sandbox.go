@@ -1,9 +1,9 @@
 // Package sandbox runs a host command with only a plan's devices.
 //
 // libcontainer builds the sandbox (the host's files, a private /dev, a device cgroup below the
-// caller's own) around a keeper, which only waits to clean up after a kill -9. The command joins
-// the keeper's mounts and cgroup as this process's child. So it keeps its caller's session,
-// terminal and process group, all of which a process started by libcontainer would lose.
+// caller's own) around a pause process, which only waits to clean up after a kill -9. The command
+// is this process's child, and joins the pause process's mount namespace and cgroup. So it keeps its
+// caller's session, terminal and process group, which a process started by libcontainer would lose.
 package sandbox
 
 import (
@@ -21,7 +21,7 @@ import (
 	"accelgate/internal/sys/proc"
 )
 
-// Sandbox is the place of one command. Nothing of it exists before Run, or after.
+// Sandbox confines one command. It is created on the host by Image or Run, and removed by Run or Discard.
 type Sandbox struct {
 	// Name is unique on the host.
 	Name string
@@ -29,7 +29,7 @@ type Sandbox struct {
 	Cgroup string
 
 	v2    bool
-	dir   string   // holds every sandbox's record
+	dir   string   // holds every sandbox's state file
 	state *os.File // nil until prepare
 }
 
@@ -68,8 +68,8 @@ func New(stateDir string) (*Sandbox, error) {
 	return s, nil
 }
 
-// rootfs is an empty directory but in a sandbox's making, when the host's files are mounted on it.
-// All sandboxes share it, so that nothing ever has cause to remove it.
+// rootfs is the empty directory on which the host's files are mounted while a sandbox is built.
+// All sandboxes share it, so that no clean-up ever removes it, and the host's files with it.
 func (s *Sandbox) rootfs() string { return filepath.Join(s.dir, "rootfs") }
 
 // prepare makes the sandbox's state file and scratch directory, once.
@@ -77,7 +77,7 @@ func (s *Sandbox) prepare() (err error) {
 	if s.state != nil {
 		return nil
 	}
-	if s.state, err = s.record(); err != nil {
+	if s.state, err = s.createStateFile(); err != nil {
 		return err
 	}
 	return os.Mkdir(scratchOf(s.state.Name()), 0o700)
@@ -104,27 +104,26 @@ func (s *Sandbox) Discard() error {
 // whatever the command left running. The command takes over this process's inherited descriptors
 // and its signals, so a process calls Run once.
 func (s *Sandbox) Run(plan devices.Plan, command Command) (code int, err error) {
-	var held keeper
+	var pause pauseProcess
 	defer func() {
 		err = errors.Join(err, s.Discard())
-		held.dismiss()
+		pause.stop()
 	}()
 	if err := s.prepare(); err != nil {
 		return 1, err
 	}
-	record := s.state
 	command.env = environ.Set(command.env, plan.Env...)
 	if err := os.Mkdir(s.Cgroup, 0o755); err != nil {
 		return 1, fmt.Errorf("the sandbox needs a cgroup of its own: %w", err)
 	}
-	if held, err = s.build(plan, record.Name()); err != nil {
+	if pause, err = s.build(plan); err != nil {
 		return 1, fmt.Errorf("the sandbox could not be made: %w", err)
 	}
 	// A child is born in its parent's cgroup, so the command is never outside the rules.
 	if err := cgroup.Join(s.Cgroup, os.Getpid()); err != nil {
 		return 1, err
 	}
-	if err := os.Mkdir(usedMark(record.Name()), 0o700); err != nil {
+	if err := os.Mkdir(usedMark(s.state.Name()), 0o700); err != nil {
 		return 1, err
 	}
 	if command.Starting != nil {
@@ -132,5 +131,5 @@ func (s *Sandbox) Run(plan devices.Plan, command Command) (code int, err error) 
 			return 1, err
 		}
 	}
-	return command.run(held.pid)
+	return command.run(pause.pid)
 }

@@ -12,20 +12,20 @@ import (
 
 // The first arguments with which this package starts the program again.
 const (
-	keeperVerb = "sandbox-keeper"
-	probeVerb  = "sandbox-probe"
-	openVerb   = "sandbox-open"
+	pauseVerb = "sandbox-keeper" // a running older release may start the upgraded program with this
+	probeVerb = "sandbox-probe"
+	openVerb  = "sandbox-open"
 )
 
-// Stage does the work of a process that this package started, and reports whether this is one.
+// Reexec does the work of a child that this package started, and reports whether this process is one.
 // The program's main calls it first.
-func Stage(args []string) (code int, is bool) {
+func Reexec(args []string) (code int, is bool) {
 	var err error
 	switch {
 	case len(args) == 2 && args[1] == "init" && os.Getenv("_LIBCONTAINER_INITPIPE") != "":
-		libcontainer.Init() // becomes the keeper, or exits
-	case len(args) == 3 && args[1] == keeperVerb:
-		err = keep(args[2])
+		libcontainer.Init() // becomes the pause process, or exits
+	case len(args) == 3 && args[1] == pauseVerb:
+		err = runPause(args[2])
 	case len(args) > 3 && args[1] == probeVerb:
 		code, err = probe(args[2], args[3:])
 	case len(args) > 2 && args[1] == openVerb:
@@ -39,3 +39,6 @@ func Stage(args []string) (code int, is bool) {
 	}
 	return code, true
 }
+
+// Stage is the former name of Reexec.
+func Stage(args []string) (code int, is bool) { return Reexec(args) }

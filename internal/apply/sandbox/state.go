@@ -15,14 +15,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const recordSuffix = ".cgroup"
+const stateSuffix = ".cgroup"
 
 // killTimeout is long since a process that frees a GPU's memory can take seconds to die.
 const killTimeout = time.Minute
 
-// record notes the cgroup's path before it is made. The file stays locked while this process lives.
-func (s *Sandbox) record() (*os.File, error) {
-	file, err := os.OpenFile(filepath.Join(s.dir, s.Name+recordSuffix), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+// createStateFile writes down the cgroup's path before the cgroup is created, so that it can
+// always be cleaned up. The file stays locked while this process lives.
+func (s *Sandbox) createStateFile() (*os.File, error) {
+	file, err := os.OpenFile(filepath.Join(s.dir, s.Name+stateSuffix), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -35,23 +36,24 @@ func (s *Sandbox) record() (*os.File, error) {
 	return file, nil
 }
 
-// recorded returns a record's cgroup. The name is checked since its processes are about to be killed.
-func recorded(record string) (string, error) {
-	text, err := os.ReadFile(record)
+// cgroupOf reads a state file. It checks the name, because the cgroup's processes are about to be killed.
+func cgroupOf(stateFile string) (string, error) {
+	text, err := os.ReadFile(stateFile)
 	if err != nil {
 		return "", err
 	}
-	if filepath.Base(string(text)) != "accelgate-"+filepath.Base(scratchOf(record)) {
-		return "", fmt.Errorf("%q names no sandbox's cgroup", record)
+	if filepath.Base(string(text)) != "accelgate-"+filepath.Base(scratchOf(stateFile)) {
+		return "", fmt.Errorf("%q names no sandbox's cgroup", stateFile)
 	}
 	return string(text), nil
 }
 
-// sweep removes the empty and the unused sandboxes that no process looks after. One that resists waits for the next sweep.
+// sweep removes abandoned sandboxes, whose state files are not locked, if they are empty or never
+// ran a command. One that cannot be removed is left for the next sweep.
 func sweep(dir string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if !strings.HasSuffix(entry.Name(), recordSuffix) {
+		if !strings.HasSuffix(entry.Name(), stateSuffix) {
 			continue
 		}
 		file, err := os.Open(filepath.Join(dir, entry.Name()))
@@ -60,9 +62,9 @@ func sweep(dir string) {
 		}
 		if unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
 			if _, err := os.Lstat(usedMark(file.Name())); errors.Is(err, fs.ErrNotExist) {
-				_ = remove(file.Name()) // libcontainer's first process may wait for ever to become the keeper
-			} else if group, err := recorded(file.Name()); err == nil && cgroup.RemoveAll(group) == nil {
-				_ = forget(file.Name())
+				_ = remove(file.Name()) // libcontainer's init process may be waiting forever for its dead parent
+			} else if group, err := cgroupOf(file.Name()); err == nil && cgroup.RemoveAll(group) == nil {
+				_ = removeFiles(file.Name())
 			}
 		}
 		_ = file.Close()
@@ -70,8 +72,8 @@ func sweep(dir string) {
 }
 
 // remove takes this process out of a sandbox, kills all others in it, and removes its cgroup and files.
-func remove(record string) error {
-	group, err := recorded(record)
+func remove(stateFile string) error {
+	group, err := cgroupOf(stateFile)
 	if err != nil {
 		return err
 	}
@@ -86,7 +88,7 @@ func remove(record string) error {
 			return fmt.Errorf("the sandbox holds its devices until its last process ends: %w", err)
 		}
 		if err := cgroup.RemoveAll(group); err == nil {
-			return forget(record)
+			return removeFiles(stateFile)
 		} else if time.Now().After(deadline) {
 			return err
 		}
@@ -94,14 +96,14 @@ func remove(record string) error {
 }
 
 // scratchOf is the directory for a sandbox's loader cache and for libcontainer's state.
-func scratchOf(record string) string { return strings.TrimSuffix(record, recordSuffix) }
+func scratchOf(stateFile string) string { return strings.TrimSuffix(stateFile, stateSuffix) }
 
 // usedMark exists once a command may have started.
-func usedMark(record string) string { return filepath.Join(scratchOf(record), "used") }
+func usedMark(stateFile string) string { return filepath.Join(scratchOf(stateFile), "used") }
 
-func forget(record string) error {
-	if err := os.RemoveAll(scratchOf(record)); err != nil {
+func removeFiles(stateFile string) error {
+	if err := os.RemoveAll(scratchOf(stateFile)); err != nil {
 		return err
 	}
-	return os.RemoveAll(record)
+	return os.RemoveAll(stateFile)
 }
