@@ -72,6 +72,7 @@ func TestSignalsReachTheCommand(t *testing.T) {
 type terminal struct {
 	*testrig.Process
 	keyboard *os.File
+	path     string
 	screen   string
 }
 
@@ -93,7 +94,7 @@ func startOnTerminal(t *testing.T, command *exec.Cmd) *terminal {
 	defer line.Close()
 	command.Stdin, command.Stdout, command.Stderr = line, line, line
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	return &terminal{Process: testrig.Start(t, command), keyboard: keyboard}
+	return &terminal{Process: testrig.Start(t, command), keyboard: keyboard, path: line.Name()}
 }
 
 // send types keys, and returns what appears up to the awaited text.

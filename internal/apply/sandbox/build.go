@@ -61,6 +61,9 @@ func (s *Sandbox) build(plan devices.Plan) (pause pauseProcess, err error) {
 	if pause.pid, err = process.Pid(); err != nil {
 		return pause, err
 	}
+	if err := pause.openDev(); err != nil {
+		return pause, err
+	}
 	return pause, replacePtmx(fmt.Sprintf("/proc/%d/root/dev/ptmx", pause.pid))
 }
 

@@ -1,7 +1,10 @@
 package sandbox
 
 import (
+	"errors"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -73,9 +76,13 @@ func device(node devices.Node) *rules.Device {
 // consoles are the caller's terminals outside /dev/pts, such as /dev/tty1, with the owners and modes that they have.
 func consoles() (nodes []*rules.Device) {
 	for fd := range 3 {
-		var info unix.Stat_t
+		var info, named unix.Stat_t
+		if unix.Fstat(fd, &info) != nil || info.Mode&unix.S_IFMT != unix.S_IFCHR || !term.IsTerminal(fd) {
+			continue
+		}
+		// The caller chose the descriptor. If it is from another mount namespace, its path here may name any other node.
 		path, err := os.Readlink(safefs.FDPath(fd))
-		if err != nil || !private(path) || !term.IsTerminal(fd) || unix.Stat(path, &info) != nil {
+		if err != nil || !private(path) || unix.Lstat(path, &named) != nil || named.Dev != info.Dev || named.Ino != info.Ino {
 			continue
 		}
 		node := device(devices.Node{Path: path, Major: unix.Major(info.Rdev), Minor: unix.Minor(info.Rdev)})
@@ -94,6 +101,25 @@ func replacePtmx(path string) error {
 		return &os.PathError{Op: "mknod", Path: path, Err: err}
 	}
 	return os.Chmod(path, 0o666)
+}
+
+// revokeNodes makes the device nodes of a sandbox's /dev unusable. A process outside the sandbox can
+// keep that directory open, and no cgroup would stop it from opening them after the lease has ended.
+// Only files on the given filesystem are touched, since some of the host's are mounted below /dev.
+func revokeNodes(dev string, filesystem uint64) error {
+	var failures error
+	_ = filepath.WalkDir(dev+"/", func(path string, entry fs.DirEntry, _ error) error {
+		var info unix.Stat_t
+		switch ours := unix.Lstat(path, &info) == nil && info.Dev == filesystem; {
+		case !ours && entry != nil && entry.IsDir():
+			return fs.SkipDir
+		case ours && (info.Mode&unix.S_IFMT == unix.S_IFCHR || info.Mode&unix.S_IFMT == unix.S_IFBLK):
+			// Unlinking is not enough: an O_PATH descriptor can still be reopened through /proc.
+			failures = errors.Join(failures, os.Chmod(path, 0), os.Remove(path))
+		}
+		return nil
+	})
+	return failures
 }
 
 // placeable reports whether a mount can be made without making its destination on the host.

@@ -1,22 +1,32 @@
 package sandbox
 
 import (
+	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"strconv"
 
 	"github.com/opencontainers/runc/libcontainer"
 	"golang.org/x/sys/unix"
+
+	"accelgate/internal/sys/safefs"
 )
 
 // runPause is the pause process. It waits for the liveness pipe on its stdin to close, which
 // happens only if Run's process was killed, and then removes the sandbox.
 func runPause(stateFile string) error {
 	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGTERM)
-	if _, err := io.Copy(io.Discard, os.Stdin); err != nil {
+	sent, err := io.ReadAll(os.Stdin)
+	if err != nil {
 		return err
 	}
-	return remove(stateFile)
+	var revoked error
+	if filesystem, err := strconv.ParseUint(string(sent), 10, 64); err == nil { // else no command has started
+		revoked = revokeNodes("/dev", filesystem)
+	}
+	return errors.Join(revoked, remove(stateFile))
 }
 
 // pauseProcess is Run's handle on the sandbox's first process.
@@ -24,9 +34,35 @@ type pauseProcess struct {
 	process  *libcontainer.Process
 	pid      int
 	liveness *os.File
+
+	dev        *os.File // the sandbox's /dev, or nil
+	filesystem uint64   // the number of the tmpfs that holds it
 }
 
-func (p pauseProcess) stop() {
+// openDev prepares this process and the pause process to revoke the sandbox's nodes,
+// whichever of them outlives the other. Call it before the command starts.
+func (p *pauseProcess) openDev() (err error) {
+	if p.dev, err = os.Open(fmt.Sprintf("/proc/%d/root/dev", p.pid)); err != nil {
+		return err
+	}
+	var info unix.Stat_t
+	if err := unix.Fstat(int(p.dev.Fd()), &info); err != nil {
+		return os.NewSyscallError("fstat", err)
+	}
+	p.filesystem = info.Dev
+	_, err = fmt.Fprint(p.liveness, p.filesystem)
+	return err
+}
+
+func (p *pauseProcess) revokeNodes() error {
+	if p.dev == nil {
+		return nil
+	}
+	defer p.dev.Close()
+	return revokeNodes(safefs.FDPath(int(p.dev.Fd())), p.filesystem)
+}
+
+func (p *pauseProcess) stop() {
 	if p.process != nil {
 		_ = p.process.Signal(unix.SIGKILL) // usually it was killed with its cgroup
 		_, _ = p.process.Wait()

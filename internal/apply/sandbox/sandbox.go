@@ -106,7 +106,7 @@ func (s *Sandbox) Discard() error {
 func (s *Sandbox) Run(plan devices.Plan, command Command) (code int, err error) {
 	var pause pauseProcess
 	defer func() {
-		err = errors.Join(err, s.Discard())
+		err = errors.Join(err, pause.revokeNodes(), s.Discard())
 		pause.stop()
 	}()
 	if err := s.prepare(); err != nil {

@@ -27,7 +27,7 @@ func (s *Sandbox) createStateFile() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = unix.Flock(int(file.Fd()), unix.LOCK_EX); err == nil {
+	if err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
 		_, err = file.WriteString(s.Cgroup)
 	}
 	if err != nil {
@@ -54,6 +54,10 @@ func sweep(dir string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if !strings.HasSuffix(entry.Name(), stateSuffix) {
+			continue
+		}
+		// An empty file may be about to be locked by its creator, which must never wait for this process.
+		if info, err := entry.Info(); err != nil || info.Size() == 0 {
 			continue
 		}
 		file, err := os.Open(filepath.Join(dir, entry.Name()))
