@@ -15,7 +15,7 @@ type Driver struct {
 	Nodes     []Node       `json:"nodes,omitempty"`
 	Libraries []Library    `json:"libraries,omitempty"`
 	Files     []DriverFile `json:"files,omitempty"`
-	// Staged is the directory that a refresh prepared from Libraries and Files,
+	// Staged is the driver snapshot: the directory that a refresh prepared from Libraries and Files,
 	// with one subdirectory per capability. A provider leaves it empty.
 	Staged string `json:"staged,omitempty"`
 }
@@ -40,8 +40,8 @@ type DriverFile struct {
 	Destination string `json:"destination"`
 	// Capabilities are those that bring the file; at least one.
 	Capabilities []string `json:"capabilities"`
-	// Live marks a daemon's socket or directory, which comes and goes. It is not
-	// staged, and is mounted if it exists when a workload starts.
+	// Live marks a daemon's socket, which comes and goes. It is not in the
+	// driver snapshot, and is mounted if it exists when a workload starts.
 	Live bool `json:"live,omitempty"`
 }
 

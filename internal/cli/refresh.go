@@ -12,6 +12,7 @@ import (
 	"accelgate/devices"
 	"accelgate/internal/inventory"
 	"accelgate/internal/inventory/discovery"
+	"accelgate/internal/inventory/hostview"
 	"accelgate/internal/plan/driverfiles"
 )
 
@@ -43,16 +44,19 @@ func refresh(c *cli.Context) error {
 		since = time.Unix(0, c.Int64(sinceFlag))
 	}
 	syscall.Umask(0o022) // every user reads what this makes, whoever called it
-	inv, err := inventory.Rebuild(c.Context, cfg, since, discoverAndStage)
+	inv, err := inventory.Rebuild(c.Context, cfg, since, discoverAndSnapshot)
 	if err != nil {
 		return err
 	}
 	if c.IsSet(sinceFlag) {
 		return json.NewEncoder(c.App.Writer).Encode(inv)
 	}
+	if err := hostview.Check(cfg.StateDir); err != nil {
+		warn(c, err.Error())
+	}
 	return printInventory(c, inv.Stat())
 }
 
-func discoverAndStage(ctx context.Context, cfg *config.Config) devices.Inventory {
-	return driverfiles.Stage(cfg, discovery.Run(ctx, cfg))
+func discoverAndSnapshot(ctx context.Context, cfg *config.Config) devices.Inventory {
+	return driverfiles.Snapshot(cfg, discovery.Run(ctx, cfg))
 }

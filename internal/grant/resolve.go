@@ -41,14 +41,10 @@ func newResolver(cfg *config.Config, inv devices.Inventory, ledger *lease.Ledger
 	if err != nil {
 		return nil, err
 	}
-	allowed, err := Allowed(cfg, inv)
-	if err != nil {
-		return nil, err
-	}
 	size, locator, ahead := len(inv.Devices), lease.NewLocator(inv.Devices), ledger.Ahead(key)
 	r := &resolver{
 		policy: cfg.Policy.Allowed, inv: inv,
-		allowed: allowed, statCache: map[int]devices.Device{}, marks: make([]mark, size), drains: drains,
+		allowed: PolicyAllows(cfg, inv), statCache: map[int]devices.Device{}, marks: make([]mark, size), drains: drains,
 		usage: locator.Survey(ledger.Held()), ahead: ahead, queuedFor: locator.Survey(ahead),
 	}
 	return r, nil
@@ -65,15 +61,11 @@ func (r *resolver) match(item devices.Item) (positions []int, complete bool) {
 	return positions, complete
 }
 
-// Allowed says of each device of the inventory whether policy.allowed lets it be
+// PolicyAllows says of each device of the inventory whether policy.allowed lets it be
 // handed out. A GPU's MIG instances are allowed with it.
-func Allowed(cfg *config.Config, inv devices.Inventory) ([]bool, error) {
-	policy, err := devices.ParseRequest(cfg.Policy.Allowed)
-	if err != nil {
-		return nil, fmt.Errorf("policy.allowed: %w", err)
-	}
+func PolicyAllows(cfg *config.Config, inv devices.Inventory) []bool {
 	kinds, named := map[devices.Kind]bool{}, map[devices.Key]bool{}
-	for _, item := range policy {
+	for _, item := range cfg.AllowedDevices() {
 		if item.All {
 			kinds[item.Kind] = true
 			continue
@@ -87,7 +79,12 @@ func Allowed(cfg *config.Config, inv devices.Inventory) ([]bool, error) {
 	for at, device := range inv.Devices {
 		allowed[at] = kinds[device.Kind] || named[device.Key()] || named[device.PhysicalKey()]
 	}
-	return allowed, nil
+	return allowed
+}
+
+// Allowed is the former name of PolicyAllows.
+func Allowed(cfg *config.Config, inv devices.Inventory) ([]bool, error) {
+	return PolicyAllows(cfg, inv), nil
 }
 
 // resolve marks the request's devices. If several items are refused, it reports the

@@ -87,11 +87,7 @@ func Gather(cfg *config.Config, inv devices.Inventory) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	allowed, err := grant.Allowed(cfg, inv)
-	if err != nil {
-		return Report{}, err
-	}
-	list := inv.Stat().Devices
+	list, allowed := inv.Stat().Devices, grant.PolicyAllows(cfg, inv)
 	locator, live := lease.NewLocator(list), ledger.Live()
 	report := Report{Leases: []*Lease{}, Queue: []*Lease{}, Devices: make([]Device, len(list))}
 	shown := map[*lease.Lease]*Lease{}
