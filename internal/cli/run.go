@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -97,9 +95,6 @@ func run(c *cli.Context) error {
 	if caller != nil {
 		holder.User = caller.Name
 	}
-	// Stopped by Ctrl-Z with the ledger's lock, this process would hold up every start on the host.
-	suspend := make(chan os.Signal, 1)
-	signal.Notify(suspend, syscall.SIGTSTP)
 	defer func() { _ = lease.Release(cfg, holder.Key) }() // the lease ends with this process anyway
 	workload := pipeline.Workload{
 		Holder: holder, Request: request, Env: command.Environ(),
@@ -108,7 +103,7 @@ func run(c *cli.Context) error {
 	if wait, _ := c.Generic("wait").(*waitFlag); wait.waits {
 		var cancel context.CancelFunc
 		workload.Mode = pipeline.Queue
-		workload.Wait, cancel = queueFor(c, wait.limit, suspend)
+		workload.Wait, cancel = queueFor(c, wait.limit)
 		defer cancel()
 	}
 	plan, err := pipeline.Admit(cfg, workload)
@@ -145,8 +140,8 @@ func runRequest(c *cli.Context) (devices.Request, error) {
 }
 
 // queueFor returns how the command waits, and a function that ends its timeout.
-func queueFor(c *cli.Context, limit time.Duration, suspend <-chan os.Signal) (pipeline.Wait, context.CancelFunc) {
-	wait, cancel := pipeline.Wait{Context: c.Context, Suspend: suspend}, func() {}
+func queueFor(c *cli.Context, limit time.Duration) (pipeline.Wait, context.CancelFunc) {
+	wait, cancel := pipeline.Wait{Context: c.Context}, func() {}
 	if limit > 0 {
 		wait.Context, cancel = context.WithTimeoutCause(c.Context, limit, fmt.Errorf("--wait=%s has passed", limit))
 	}

@@ -112,9 +112,10 @@ func (a *attempt) takeWithRetry() ([]devices.Device, error) {
 // take resolves the request and records the result, in one update of the ledger.
 func (a *attempt) take() (granted []devices.Device, err error) {
 	var refusal error
+	stored := storedRequest(a.inv, a.request)
 	err = lease.Update(a.cfg, func(ledger *lease.Ledger) error {
 		granted = nil
-		mine, err := a.begin(ledger)
+		mine, err := a.begin(ledger, stored)
 		if err != nil {
 			return err
 		}
@@ -145,8 +146,8 @@ func (a *attempt) take() (granted []devices.Device, err error) {
 }
 
 // begin starts the holder's new lease, and deals with any earlier lease that has the same key.
-func (a *attempt) begin(ledger *lease.Ledger) (*lease.Lease, error) {
-	mine, err := ledger.Begin(a.holder, a.request.String())
+func (a *attempt) begin(ledger *lease.Ledger, request string) (*lease.Lease, error) {
+	mine, err := ledger.Begin(a.holder, request)
 	switch {
 	case err != nil:
 	case a.extends:

@@ -190,3 +190,21 @@ func BenchmarkTake(b *testing.B) {
 		})
 	}
 }
+
+func TestALongRequestIsStoredShort(t *testing.T) {
+	h := newHost(t, 4, 1)
+	h.inv.Devices[1].PCI = "0000:3b:00.0"
+	text := "fpga:1,gpu=0,3"
+	for zeros := range 300 { // each spells the same address differently
+		text += "," + strings.Repeat("0", zeros+1) + ":3b:00.0"
+	}
+	h.gets("a", text, "gpu=0,gpu=1,gpu=3,fpga=0")
+	h.queues("b", text, "fpga:1")
+	ledger, err := lease.Read(h.cfg)
+	testrig.Check(t, err)
+	for _, stored := range []*lease.Lease{ledger.Live()[0], ledger.Queue()[0]} {
+		if stored.Request != "fpga:1,gpu=0-1,gpu=3" {
+			t.Errorf("%s is stored with the request %.100q, of %d bytes", stored.Key, stored.Request, len(stored.Request))
+		}
+	}
+}

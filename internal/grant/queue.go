@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"runtime"
-	"syscall"
 	"time"
 
 	"accelgate/config"
@@ -14,25 +11,25 @@ import (
 	"accelgate/internal/grant/lease"
 )
 
-// Those further back look less often, so that a long queue stays cheap.
+// Waiters further back poll less often, so that a long queue stays cheap.
 const (
 	queuePoll        = 50 * time.Millisecond
 	slowestQueuePoll = 2 * time.Second
 )
 
-// Queue is Take that waits its turn, first come first served, until ctx ends.
-// waiting hears what it waits for, each time that changes. A request that no
-// release could satisfy is refused at once. The holder needs a Pid.
-// A signal on suspend stops the process, at a moment when it has no lock.
+// Queue is Take, but waits for busy devices until ctx ends, first come first served.
+// It calls report, if set, each time that the reason for waiting changes. A request
+// that no release could satisfy is refused at once. The holder needs a Pid.
 func Queue(ctx context.Context, cfg *config.Config, inv devices.Inventory, request devices.Request,
-	holder lease.Holder, waiting func(reason string), suspend <-chan os.Signal,
+	holder lease.Holder, report func(reason string),
 ) ([]devices.Device, error) {
 	if len(request) == 0 {
 		return nil, nil
 	}
-	granted, err := (&attempt{cfg: cfg, inv: inv, request: request, holder: holder, queues: true}).inTurn(ctx, waiting, suspend)
+	waiter := attempt{cfg: cfg, inv: inv, request: request, holder: holder, queues: true}
+	granted, err := waiter.takeInTurn(ctx, report)
 	if err != nil {
-		// If this fails, the place still ends with the holder's process.
+		// If this fails, the waiter still leaves the queue when its process exits.
 		_ = lease.Update(cfg, func(ledger *lease.Ledger) error {
 			ledger.Dequeue(holder.Key)
 			return nil
@@ -41,32 +38,40 @@ func Queue(ctx context.Context, cfg *config.Config, inv devices.Inventory, reque
 	return granted, err
 }
 
-func (a *attempt) inTurn(ctx context.Context, waiting func(reason string), suspend <-chan os.Signal) ([]devices.Device, error) {
-	for told := ""; ; {
-		granted, err := a.take()
+func (a *attempt) takeInTurn(ctx context.Context, report func(reason string)) ([]devices.Device, error) {
+	granted, err := a.take()
+	for reported := ""; ; {
 		busy, ok := errors.AsType[*busyError](err)
 		if !ok {
 			return granted, err
 		}
-		if busy.reason != told && waiting != nil {
-			waiting(busy.reason)
+		if busy.reason != reported && report != nil {
+			report(busy.reason)
 		}
-		told = busy.reason
+		reported = busy.reason
 		select {
 		case <-ctx.Done():
 			busy.fix = "try again later, or wait longer"
 			return nil, fmt.Errorf("gave up waiting (%w): %w", context.Cause(ctx), busy)
-		case <-suspend:
-			stopHere()
 		case <-time.After(min(queuePoll*time.Duration(1+busy.ahead), slowestQueuePoll)):
+		}
+		if err = a.peek(); err == nil {
+			granted, err = a.take()
 		}
 	}
 }
 
-// stopHere signals its own thread. A signal to the process may go to another
-// thread, and this one would run on for a moment, long enough to take the lock.
-func stopHere() {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	_ = syscall.Tgkill(os.Getpid(), syscall.Gettid(), syscall.SIGSTOP) // a process may always signal itself
+// peek resolves a queued request without the ledger's lock, so that waiting never holds up others.
+// It returns nil if take is worth trying.
+func (a *attempt) peek() error {
+	ledger, err := lease.Read(a.cfg)
+	if err != nil || !ledger.Queued(a.holder.Key) {
+		return err
+	}
+	r, err := newResolver(a.cfg, a.inv, ledger, a.holder.Key)
+	if err != nil {
+		return err
+	}
+	r.queues = true
+	return r.resolve(a.request)
 }

@@ -24,7 +24,7 @@ func (h *host) queues(name, text, phrase string) waiter {
 	request, holder := h.request(text), h.holder(name)
 	go func() {
 		defer close(w.result)
-		w.result <- outcome(Queue(ctx, h.cfg, h.inv, request, holder, func(reason string) { reasons <- reason }, nil))
+		w.result <- outcome(Queue(ctx, h.cfg, h.inv, request, holder, func(reason string) { reasons <- reason }))
 	}()
 	h.t.Cleanup(func() {
 		for range w.result {
@@ -99,7 +99,7 @@ func TestThoseWhoLeaveOrAreSuspendedHoldNobodyUp(t *testing.T) {
 func TestWhatCanNeverFitDoesNotWait(t *testing.T) {
 	h := newHost(t, 2, 0)
 	h.gets("a", "gpu:2", "gpu=0,gpu=1")
-	if got := outcome(Queue(t.Context(), h.cfg, h.inv, h.request("gpu:1,fpga=0"), h.holder("b"), nil, nil)); !strings.Contains(got, "no such fpga") {
+	if got := outcome(Queue(t.Context(), h.cfg, h.inv, h.request("gpu:1,fpga=0"), h.holder("b"), nil)); !strings.Contains(got, "no such fpga") {
 		t.Errorf("got %q", got)
 	}
 	both := h.queues("c", "gpu:2", "0 of 2 free")

@@ -102,11 +102,11 @@ func (w *Workload) grant(cfg *config.Config, inv devices.Inventory, assignment g
 	case w.Mode == Extend:
 		return grant.TakeMore(cfg, inv, w.Request, w.Holder)
 	case w.Mode == Queue:
-		return grant.Queue(w.Wait.Context, cfg, inv, w.Request, w.Holder, w.Wait.Report, w.Wait.Suspend)
+		return grant.Queue(w.Wait.Context, cfg, inv, w.Request, w.Holder, w.Wait.Report)
 	}
 	return grant.Take(cfg, inv, w.Request, w.Holder)
 }
 
 func inventoryMayBeStale(err error) bool {
-	return errors.Is(err, grant.ErrUnavailable) || errors.Is(err, driverfiles.ErrNotStaged) || errors.Is(err, devices.ErrNoNode)
+	return errors.Is(err, grant.ErrUnavailable) || errors.Is(err, driverfiles.ErrNoSnapshot) || errors.Is(err, devices.ErrNoNode)
 }

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"os"
 
 	"accelgate/config"
 	"accelgate/devices"
@@ -64,7 +63,6 @@ type Workload struct {
 type Wait struct {
 	Context context.Context
 	Report  func(reason string)
-	Suspend <-chan os.Signal
 }
 
 func (w *Workload) wantsNothing() bool {

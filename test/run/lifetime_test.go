@@ -4,14 +4,12 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
-	"accelgate/internal/sys/safefs"
 	"accelgate/internal/testrig"
 )
 
@@ -122,30 +120,5 @@ func TestWaitQueuesFirstComeFirstServed(t *testing.T) {
 			queued[position].Wait().Must(t)
 		}
 		equal(t, "the order", testrig.ReadFile(t, order), "0\n2\n3\n")
-	})
-}
-
-func TestASuspendedWaiterHasNoLock(t *testing.T) {
-	onV2(t, func(t *testing.T, h host) {
-		holder := h.hold(t, "gpu:2", "")
-		waiter := testrig.Start(t, h.Command(t, "run", "--wait", "--devices", "gpu:1", "--", "true"))
-		// With the lock taken from it, the waiter is sure to be asking for it when the signal comes.
-		lock, err := safefs.LockPath(h.StateDir+"/leases.lock", time.Minute)
-		testrig.Check(t, err)
-		testrig.Eventually(t, "the waiter to ask for the lock", func() bool {
-			return regexp.MustCompile(fmt.Sprintf(`-> FLOCK.* %d `, waiter.Pid())).MatchString(testrig.ReadFile(t, "/proc/locks"))
-		})
-		testrig.Check(t, syscall.Kill(waiter.Pid(), syscall.SIGTSTP))
-		testrig.Check(t, lock.Close())
-		testrig.Eventually(t, "the waiter to stop", func() bool {
-			return strings.Contains(testrig.ReadFile(t, fmt.Sprintf("/proc/%d/status", waiter.Pid())), "(stopped)")
-		})
-		if status := h.Accelgate(t, "status", "--json").Must(t); !strings.Contains(status, `"gpu:1"`) {
-			t.Errorf("it stopped before it had joined the queue: %s", status)
-		}
-		h.Accelgate(t, "run", "--devices", "fpga:1", "--", "true").Must(t)
-		testrig.Check(t, syscall.Kill(waiter.Pid(), syscall.SIGCONT))
-		holder.Stop(syscall.SIGTERM)
-		waiter.Wait().Must(t)
 	})
 }

@@ -17,6 +17,9 @@ const (
 	// The log and the one before it hold at most this much each.
 	maxAuditBytes = 4 << 20
 	maxAuditText  = 2048
+	// Refusals beyond this much of one log go to refusals.log. They cost a
+	// tenant nothing, and would otherwise rotate every grant out of the log.
+	maxRefusalBytes = maxAuditBytes / 4
 )
 
 // event is one line of the audit log.
@@ -50,21 +53,41 @@ func (l *Lease) event(name string) event {
 // Refused logs a refusal and returns its cause, which may be nil. A log that
 // cannot be written must not hide the cause, so that failure is dropped.
 func Refused(cfg *config.Config, holder Holder, request string, cause error) error {
-	if cause == nil {
-		return nil
+	if cause == nil || errors.Is(cause, errLocked) { // logging would wait for the same lock again
+		return cause
 	}
 	refusal := (&Lease{Holder: holder.sanitized(), Request: request}).event("refusal")
 	refusal.Reason = plain(cause.Error(), maxAuditText)
 	if conflict, ok := errors.AsType[Conflict](cause); ok {
 		refusal.Holders = plain(conflict.Holders(), maxAuditText)
 	}
-	_ = locked(cfg, func() error { return audited(cfg, []event{refusal}, func() error { return nil }) })
+	path := auditPath(cfg)
+	if fullOfRefusals(path) {
+		path = filepath.Join(cfg.StateDir, "refusals.log")
+	}
+	_ = locked(cfg, func(tx transaction) error { return audited(tx, path, []event{refusal}, func() error { return nil }) })
 	return cause
 }
 
+func auditPath(cfg *config.Config) string { return filepath.Join(cfg.StateDir, "audit.log") }
+
+func fullOfRefusals(path string) bool {
+	if info, err := os.Stat(path); err != nil || info.Size() < maxRefusalBytes {
+		return false
+	}
+	log, _ := readFile(path) // what cannot be read counts as nothing
+	size := 0
+	for line := range bytes.Lines(log) {
+		if bytes.Contains(line, []byte(`"event":"refusal"`)) { // JSON escapes the quotes of a tenant's text
+			size += len(line)
+		}
+	}
+	return size >= maxRefusalBytes
+}
+
 // audited logs the events and then commits them, so nothing is granted unlogged.
-// If either fails, the lines are removed again. The caller has the lock.
-func audited(cfg *config.Config, events []event, commit func() error) error {
+// If either fails, the lines are removed again.
+func audited(tx transaction, path string, events []event, commit func() error) error {
 	if len(events) == 0 {
 		return commit()
 	}
@@ -76,7 +99,10 @@ func audited(cfg *config.Config, events []event, commit func() error) error {
 			return err
 		}
 	}
-	log, size, err := openAudit(filepath.Join(cfg.StateDir, "audit.log"), int64(lines.Len()))
+	if err := tx.check(); err != nil {
+		return err
+	}
+	log, size, err := openAudit(path, int64(lines.Len()))
 	if err != nil {
 		return err
 	}
@@ -84,13 +110,13 @@ func audited(cfg *config.Config, events []event, commit func() error) error {
 	if _, err = log.Write(lines.Bytes()); err == nil {
 		err = commit()
 	}
-	if err != nil {
-		return errors.Join(err, log.Truncate(size))
+	if err == nil || errors.Is(err, errAborted) {
+		return err // after an abort the lines stay, because other writers' lines may follow them
 	}
-	return nil
+	return errors.Join(err, log.Truncate(size))
 }
 
-// openAudit opens a log with room for more bytes, and returns its size.
+// openAudit opens a log, rotating it first if more bytes would not fit, and returns its size.
 func openAudit(path string, more int64) (*os.File, int64, error) {
 	log, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0o640)
 	if err != nil {

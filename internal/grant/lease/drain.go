@@ -122,17 +122,24 @@ func ResumeDevices(cfg *config.Config, list []devices.Device, user string) (left
 }
 
 func changeDrains(cfg *config.Config, changed []devices.Device, logged event, change func(DrainList) DrainList) error {
-	return locked(cfg, func() error {
+	for _, device := range changed {
+		logged.Devices = append(logged.Devices, device.String())
+	}
+	return locked(cfg, func(tx transaction) error {
+		// The drains are on another filesystem than the transaction, so they need a lock that
+		// is never taken over. Only an operator's commands hold it.
+		lock, err := safefs.LockPath(filepath.Join(filepath.Dir(tx.dir), "drains.lock"), lockTimeout)
+		if err != nil {
+			return err
+		}
+		defer lock.Close()
 		drains, err := Drains(cfg)
 		if err != nil {
 			return err
 		}
 		drains = change(drains)
-		for _, device := range changed {
-			logged.Devices = append(logged.Devices, device.String())
-		}
-		if err := audited(cfg, []event{logged}, func() error { return saveDrains(cfg, drains) }); err != nil {
-			return fmt.Errorf("the drains were not changed: %w; see that %s and %s have room", err, cfg.DataDir, cfg.StateDir)
+		if err := audited(tx, auditPath(cfg), []event{logged}, func() error { return saveDrains(cfg, drains) }); err != nil {
+			return fmt.Errorf("the drains were not changed: %w; check that %s and %s have free space", err, cfg.DataDir, cfg.StateDir)
 		}
 		return nil
 	})

@@ -14,6 +14,8 @@ import (
 
 const (
 	maxLabel = 256
+	// Keys and cgroups cannot be cut short as labels are. This is room for a path and an id.
+	maxKeyBytes = 8 << 10
 	// A container that outlives a signal by this long has ignored it.
 	stoppingLasts = 2 * time.Minute
 )
@@ -64,6 +66,10 @@ func newLease(holder Holder, request string) (*Lease, error) {
 
 // bind ties the lease to a process and a cgroup.
 func (l *Lease) bind(pid int, cgroup string) error {
+	if longest := max(len(l.Key), len(l.Alias), len(cgroup)); longest > maxKeyBytes {
+		return fmt.Errorf("the container's id, bundle path or cgroup path has %d bytes, over the limit of %d; use a shorter one",
+			longest, maxKeyBytes)
+	}
 	l.Pid, l.Cgroup, l.started, l.inode, l.line = pid, cgroup, 0, 0, ""
 	if pid <= 0 && cgroup == "" {
 		return fmt.Errorf("%s has neither a process nor a cgroup, so nothing would end its lease", l)

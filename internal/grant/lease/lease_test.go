@@ -188,14 +188,20 @@ func TestDeadLeasesDoNotPileUp(t *testing.T) {
 }
 
 func TestTheAuditLogIsBoundedAndPlain(t *testing.T) {
-	cfg, cause := newConfig(t), errors.New(strings.Repeat("long ", 1000))
-	holder := Holder{Container: "a\x1b[2J\u009b\nb", Command: strings.Repeat("x", 1<<20)}
-	for range 3 * maxAuditBytes / maxAuditText {
-		if err := Refused(cfg, holder, "gpu:1", cause); !errors.Is(err, cause) {
+	cfg, cause := newConfig(t), errors.New(strings.Repeat("<", 5000)) // six bytes each in JSON
+	holder := Holder{Key: "a", Pid: os.Getpid(), Container: "a\x1b[2J\u009b\nb", Command: strings.Repeat("x", 1<<20)}
+	for range 3 * maxAuditBytes / (12 * maxAuditText) {
+		if err := Refused(cfg, holder, cause.Error(), cause); !errors.Is(err, cause) {
 			t.Fatal(err)
 		}
+		testrig.Check(t, Update(cfg, func(ledger *Ledger) error {
+			lease, err := ledger.Begin(holder, cause.Error())
+			ledger.End(holder.Key)
+			ledger.Grant(lease, nil, gpus(0))
+			return err
+		}))
 	}
-	for _, name := range []string{"/audit.log", "/audit.log.1"} {
+	for _, name := range []string{"/audit.log", "/audit.log.1", "/refusals.log", "/refusals.log.1"} {
 		if size := len(testrig.ReadFile(t, cfg.StateDir+name)); size > maxAuditBytes {
 			t.Errorf("%s has %d bytes", name, size)
 		}
@@ -203,8 +209,8 @@ func TestTheAuditLogIsBoundedAndPlain(t *testing.T) {
 			t.Errorf("%s begins with %+v", name, first)
 		}
 	}
-	if files, _ := os.ReadDir(cfg.StateDir); len(files) != 3 {
-		t.Errorf("want two logs and the lock, not %v", files)
+	if files, _ := os.ReadDir(cfg.StateDir); len(files) != 7 {
+		t.Errorf("want four logs, the ledger, its lock and its transactions, not %v", files)
 	}
 }
 
@@ -214,7 +220,8 @@ func TestOthersCanReadAllButTheLockWhateverTheUmask(t *testing.T) {
 	testrig.Check(t, share(cfg, self("a"), gpus(0)))
 	testrig.Check(t, DrainDevices(cfg, gpus(0), "", ""))
 	for path, want := range map[string]fs.FileMode{
-		cfg.StateDir: 0o755, cfg.DataDir: 0o755, Path(cfg): 0o644, drainsPath(cfg): 0o644, Path(cfg) + ".lock": 0o600,
+		cfg.StateDir: 0o755, cfg.DataDir: 0o755, Path(cfg): 0o644, drainsPath(cfg): 0o644,
+		Path(cfg) + ".lock": 0o600, Path(cfg) + ".tmp": 0o700,
 	} {
 		if info, err := os.Stat(path); err != nil || info.Mode().Perm() != want {
 			t.Errorf("%s: %v, %v; want mode %o", path, info, err, want)

@@ -38,14 +38,19 @@ func (l *Ledger) Live() []*Lease {
 func (l *Ledger) Queue() []*Lease { return living(l.queue) }
 
 // Ahead lists the waiters that are served before the holder of a key. That is the
-// whole queue if the holder is not in it.
+// whole queue if the holder is not in it. Stopped and frozen waiters are left out,
+// because they could not take the devices that were kept for them.
 func (l *Ledger) Ahead(key string) []*Lease {
 	end := l.queuePosition(key)
 	if end < 0 {
 		end = len(l.queue)
 	}
-	return slices.DeleteFunc(living(l.queue[:end]), (*Lease).suspended)
+	cgroups := cgroup.FrozenCache{}
+	return slices.DeleteFunc(living(l.queue[:end]), func(waiter *Lease) bool { return waiter.stopped() || cgroups.Frozen(waiter.Pid) })
 }
+
+// Queued reports whether the holder of a key is in the queue.
+func (l *Ledger) Queued(key string) bool { return l.queuePosition(key) >= 0 }
 
 func (l *Ledger) queuePosition(key string) int {
 	return slices.IndexFunc(l.queue, func(waiter *Lease) bool { return waiter.Key == key && waiter.Alive() })
@@ -132,7 +137,7 @@ func (l *Ledger) Extend(lease *Lease) {
 // Enqueue adds the lease to the end of the queue, unless it is there already. named
 // are the devices that its request names; count requests behind it skip them.
 func (l *Ledger) Enqueue(lease *Lease, named []devices.Device) error {
-	if l.queuePosition(lease.Key) >= 0 {
+	if l.Queued(lease.Key) {
 		return nil
 	}
 	if len(l.Queue()) >= maxQueue {
@@ -150,8 +155,9 @@ func (l *Ledger) Dequeue(key string) {
 	l.queue = slices.DeleteFunc(l.queue, func(waiter *Lease) bool { return waiter.Key == key })
 }
 
-// dropDead removes the leases that were found dead, and returns their releases.
-func (l *Ledger) dropDead() (releases []event) {
+// dropDead removes the leases that were found dead, and logs their release before other events.
+func (l *Ledger) dropDead() {
+	var releases []event
 	isDead := func(lease *Lease) bool { return lease.state == dead }
 	for _, lease := range l.held {
 		if isDead(lease) {
@@ -159,5 +165,5 @@ func (l *Ledger) dropDead() (releases []event) {
 		}
 	}
 	l.held, l.queue = slices.DeleteFunc(l.held, isDead), slices.DeleteFunc(l.queue, isDead)
-	return releases
+	l.events = append(releases, l.events...)
 }

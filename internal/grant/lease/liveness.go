@@ -73,10 +73,10 @@ func (l *Lease) Includes(pid int) bool {
 	return pid > 0 && l.processLives()
 }
 
-// suspended is true of a process stopped by Ctrl-Z, which must not hold up the queue.
-func (l *Lease) suspended() bool {
+// stopped reports whether the process is stopped, by a signal such as Ctrl-Z or by a debugger.
+func (l *Lease) stopped() bool {
 	process, err := proc.ReadStat(l.Pid)
-	return err == nil && process.State == 'T'
+	return err == nil && (process.State == 'T' || process.State == 't')
 }
 
 // uptime is a clock that all processes share and nobody sets.

@@ -13,7 +13,6 @@ import (
 
 	"accelgate/config"
 	"accelgate/internal/sys/proc"
-	"accelgate/internal/sys/safefs"
 )
 
 const maxFileBytes = 64 << 20
@@ -81,10 +80,11 @@ func currentOrigin() (origin, error) {
 	return origin{boot, namespace}, nil
 }
 
-// Update changes the ledger under its lock. If change fails, or the ledger or
-// the audit log cannot be written, both stay as they were.
+// Update changes the ledger under its lock. If change fails, or the ledger or the audit
+// log cannot be written, both stay as they were. If this process stalls and loses the lock,
+// change is called again with the newer ledger. It must not wait for anything.
 func Update(cfg *config.Config, change func(*Ledger) error) error {
-	return locked(cfg, func() error {
+	return locked(cfg, func(tx transaction) error {
 		ledger, err := Read(cfg)
 		if err != nil {
 			return err
@@ -92,28 +92,43 @@ func Update(cfg *config.Config, change func(*Ledger) error) error {
 		if err := change(ledger); err != nil {
 			return err
 		}
-		events := append(ledger.dropDead(), ledger.events...)
-		if err := audited(cfg, events, func() error { return ledger.save(Path(cfg)) }); err != nil {
-			return fmt.Errorf("the leases could not be saved: %w; see that %s can be written and has room", err, cfg.StateDir)
+		data, err := ledger.content()
+		if err != nil {
+			return err
+		}
+		err = audited(tx, auditPath(cfg), ledger.events, func() error {
+			switch {
+			case string(data) == ledger.text:
+				return nil
+			case data == nil:
+				return tx.remove(Path(cfg))
+			}
+			return tx.replace(Path(cfg), data)
+		})
+		if err != nil {
+			return fmt.Errorf("the leases could not be saved: %w; check that %s is writable and has free space", err, cfg.StateDir)
 		}
 		return nil
 	})
 }
 
-func (l *Ledger) save(path string) (err error) {
-	if len(l.held)+len(l.queue) == 0 {
-		if l.text == "" {
-			return nil
-		}
-		return os.Remove(path)
+// content drops the leases found dead, and returns the file to save, or nil for an empty ledger.
+// It never returns more than Read accepts: nothing could repair a ledger that nothing can read.
+func (l *Ledger) content() (data []byte, err error) {
+	if l.dropDead(); len(l.held)+len(l.queue) == 0 {
+		return nil, nil
 	}
 	if l.text == "" {
 		if l.origin, err = currentOrigin(); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	if data := l.encode(); string(data) != l.text {
-		return safefs.WriteFile(path, data, 0o644)
+	if data = l.encode(); len(data) <= maxFileBytes {
+		return data, nil
 	}
-	return nil
+	if all := slices.Concat(l.held, l.queue); len(living(all)) < len(all) {
+		return l.content()
+	}
+	return nil, fmt.Errorf("the ledger of leases is at its limit of %d MiB; try again when accelgate status shows fewer leases",
+		maxFileBytes>>20)
 }

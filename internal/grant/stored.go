@@ -1,0 +1,42 @@
+package grant
+
+import (
+	"slices"
+
+	"accelgate/devices"
+)
+
+const maxStoredRequest = 2048
+
+// storedRequest is the text that the ledger keeps of a request. A tenant can spell one device in
+// thousands of ways, and every start reads the ledger. So a long request is replaced by its
+// equivalent in index ranges, whose length depends only on the number of devices.
+func storedRequest(inv devices.Inventory, request devices.Request) string {
+	if text := request.String(); len(text) <= maxStoredRequest {
+		return text
+	}
+	var short devices.Request
+	named := map[devices.Key]bool{}
+	for _, item := range request {
+		if item.Count == 0 && !item.All {
+			matched, _ := inv.Match(item) // a request with an unknown device is refused, and never stored
+			for _, device := range matched {
+				named[device.Key()] = true
+			}
+		} else if !slices.Contains(short, item) {
+			short = append(short, item)
+		}
+	}
+	var ranges devices.Request
+	for _, device := range inv.Devices {
+		last := len(ranges) - 1
+		switch item := itemFor(device); {
+		case !named[device.Key()]:
+		case last >= 0 && ranges[last].Kind == item.Kind && ranges[last].Last+1 == item.First && ranges[last].Slice == nil && item.Slice == nil:
+			ranges[last].Last++
+		default:
+			ranges = append(ranges, item)
+		}
+	}
+	return append(short, ranges...).String()
+}
