@@ -1,8 +1,8 @@
 // Package numbering translates between the inventory and the numbers that a NodeManager knows devices by.
 //
 // A device answers to its minor, so that lists from the real nvidia-smi or from an operator
-// work, and also to an alias. The stand-ins print the alias only where the minor is unknown or
-// names two devices. YARN deals in whole cards: a MIG slice goes with its GPU.
+// work, and also to an alias. The discovery shims print the alias only where the minor is unknown or
+// names two devices. A MIG instance goes with its GPU, except as Scheme describes.
 package numbering
 
 import (
@@ -20,34 +20,34 @@ type Offered struct {
 	Number int
 }
 
-// Offer lists the cards of a kind in examined devices. Dead and drained ones are listed too:
-// the NodeManager knows a GPU by its place in the list, and recovers jobs by it.
+// Offer lists the physical devices of a kind, from Inventory.Stat. Dead and drained ones are listed too:
+// the NodeManager knows a GPU by its position in the list, and recovers jobs by it.
 func Offer(all []devices.Device, kind devices.Kind) []Offered {
 	var offered []Offered
-	for _, card := range cards(all, kind) {
-		number, known := minor(card)
+	for _, device := range physical(all, kind) {
+		number, known := minor(device)
 		if !known || number >= firstAlias || len(named(all, kind, number)) > 1 {
-			number = firstAlias + card.Index
+			number = firstAlias + device.Index
 		}
-		offered = append(offered, Offered{Device: card, Number: number})
+		offered = append(offered, Offered{Device: device, Number: number})
 	}
 	return offered
 }
 
 // OfferAllowed is Offer without what policy.allowed forbids, or YARN would schedule jobs that can never start.
-// It is the stand-ins' list, so a card's place in it is YARN's index.
+// It is the shims' list, so a device's position in it is YARN's index.
 func OfferAllowed(inv devices.Inventory, policy devices.Request, kind devices.Kind) []Offered {
 	var allowed []int
 	for _, item := range policy {
 		matched, _ := inv.Match(item)
-		for _, card := range cards(matched, kind) {
-			allowed = append(allowed, card.Index)
+		for _, device := range physical(matched, kind) {
+			allowed = append(allowed, device.Index)
 		}
 	}
 	return slices.DeleteFunc(Offer(inv.Devices, kind), func(o Offered) bool { return !slices.Contains(allowed, o.Device.Index) })
 }
 
-// Find returns the card that YARN means by a number, if that is exactly one.
+// Find returns the physical device that YARN means by a number, if that is exactly one.
 func Find(all []devices.Device, kind devices.Kind, number int) (devices.Device, bool) {
 	if found := named(all, kind, number); len(found) == 1 {
 		return found[0], true
@@ -55,43 +55,43 @@ func Find(all []devices.Device, kind devices.Kind, number int) (devices.Device, 
 	return devices.Device{}, false
 }
 
-// Split divides the cards of a kind by the numbers that a module call excludes. Left may hold
-// dead cards, cards that are not on YARN's list, and FPGAs that other containers have.
-func Split(all []devices.Device, kind devices.Kind, excluded []int) (left, withheld []devices.Device) {
-	strays := 0
+// splitPhysical is Scheme.Split for physical devices.
+func splitPhysical(all []devices.Device, kind devices.Kind, excluded []int) (left, withheld []devices.Device) {
+	unknown := 0
 	isExcluded := map[int]bool{} // by index
 	for _, number := range excluded {
 		found := named(all, kind, number)
 		if len(found) == 0 {
-			strays++
+			unknown++
 		}
-		for _, card := range found {
-			isExcluded[card.Index] = true
+		for _, device := range found {
+			isExcluded[device.Index] = true
 		}
 	}
-	// A card that lost its node after the NodeManager started is excluded by a minor that we no longer know.
+	// A device that lost its node after the NodeManager started is excluded by a minor that we no longer know.
+	// If there are enough unknown numbers to cover all such devices, they are all taken to be excluded.
 	var lost []int
-	for _, card := range cards(all, kind) {
-		if _, known := minor(card); !known && !isExcluded[card.Index] {
-			lost = append(lost, card.Index)
+	for _, device := range physical(all, kind) {
+		if _, known := minor(device); !known && !isExcluded[device.Index] {
+			lost = append(lost, device.Index)
 		}
 	}
-	for _, card := range cards(all, kind) {
-		if isExcluded[card.Index] || strays >= len(lost) && slices.Contains(lost, card.Index) {
-			withheld = append(withheld, card)
+	for _, device := range physical(all, kind) {
+		if isExcluded[device.Index] || unknown >= len(lost) && slices.Contains(lost, device.Index) {
+			withheld = append(withheld, device)
 		} else {
-			left = append(left, card)
+			left = append(left, device)
 		}
 	}
 	return left, withheld
 }
 
-func cards(all []devices.Device, kind devices.Kind) []devices.Device {
+func physical(all []devices.Device, kind devices.Kind) []devices.Device {
 	return slices.DeleteFunc(slices.Clone(all), func(d devices.Device) bool { return d.Kind != kind || d.Slice != nil })
 }
 
 func named(all []devices.Device, kind devices.Kind, number int) []devices.Device {
-	whole := cards(all, kind)
+	whole := physical(all, kind)
 	if at := slices.IndexFunc(whole, func(d devices.Device) bool { return firstAlias+d.Index == number }); at >= 0 {
 		return whole[at : at+1]
 	}
