@@ -16,7 +16,7 @@ func configFlag() cli.Flag {
 	return &cli.StringFlag{Name: "config", Usage: "read `FILE`, not $ACCELGATE_CONFIG or " + config.DefaultPath, TakesFile: true}
 }
 
-// configPath is empty for the default file. --config may stand before or after the command.
+// configPath is empty for the default file. --config may come before or after the command.
 func configPath(c *cli.Context) string {
 	for _, level := range c.Lineage() {
 		if path := level.String("config"); path != "" {
@@ -26,9 +26,15 @@ func configPath(c *cli.Context) string {
 	return os.Getenv("ACCELGATE_CONFIG")
 }
 
-func loadConfig(c *cli.Context) (*config.Config, error) { return config.Load(configPath(c)) }
+// loadConfig takes a file that the user named as it is. Root uses the default file only if it is trusted.
+func loadConfig(c *cli.Context) (*config.Config, error) {
+	if path := configPath(c); path != "" {
+		return config.Load(path)
+	}
+	return config.LoadTrusted("")
+}
 
-// loadInventory stores nothing for a user who only looks.
+// loadInventory writes no cache for a user other than root.
 func loadInventory(c *cli.Context, cfg *config.Config) (devices.Inventory, error) {
 	if proc.HostRoot() {
 		return inventory.Load(cfg)

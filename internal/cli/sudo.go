@@ -2,9 +2,7 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -12,55 +10,29 @@ import (
 
 	"accelgate/config"
 	"accelgate/internal/apply/sandbox"
-	"accelgate/internal/sys/safefs"
 )
 
-// loadCallersConfig is loadConfig for a command that a sudoers rule may open to
-// people who are not root, and whose arguments are then theirs to choose.
+// loadCallersConfig is loadConfig for a command that a sudoers rule may open to users other than root. They control
+// the arguments after the command, so a --config there must not choose the file: an empty one allows every device.
 func loadCallersConfig(c *cli.Context, caller *sandbox.Caller) (*config.Config, error) {
 	if caller == nil {
 		return loadConfig(c)
 	}
-	path := configPath(c)
-	if path == "" {
-		if err := safefs.CheckTrusted(config.DefaultPath); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-		return config.Load("")
-	}
-	path, err := filepath.Abs(path)
+	named := cmp.Or(c.Lineage()[1].String("config"), os.Getenv("ACCELGATE_CONFIG"))
+	path, err := filepath.Abs(cmp.Or(named, config.DefaultPath))
 	if err != nil {
 		return nil, err
 	}
-	var cfg *config.Config
-	if err = safefs.CheckTrusted(path); err == nil {
-		err = checkChoice(c, path)
+	if chosen := c.String("config"); chosen != "" {
+		if chosen, err = filepath.Abs(chosen); err != nil || chosen != path {
+			return nil, fmt.Errorf("under sudo, %q cannot replace the host's config, %s; leave --config out, or put it before %s",
+				c.String("config"), path, c.Command.Name)
+		}
 	}
-	if err == nil {
-		cfg, err = config.Load(path)
-	}
-	// The reason could quote the file, or tell that it exists.
-	if err != nil && !caller.CanRead(path) {
-		return nil, fmt.Errorf("%q cannot be used under sudo; name a valid config that, with every directory above it, "+
-			"is owned by root and writable by no one else", path)
+	cfg, err := config.LoadTrusted(named)
+	if err != nil && !caller.CanRead(path) { // the reason could quote the file
+		return nil, fmt.Errorf("%q cannot be used under sudo; it must be a valid config, and it and every directory above it "+
+			"must be owned by root and not writable by group or others", path)
 	}
 	return cfg, err
-}
-
-// checkChoice keeps a --config after the command from replacing the host's policy: any empty file of root's allows every device.
-func checkChoice(c *cli.Context, path string) error {
-	if c.String("config") == "" {
-		return nil
-	}
-	hosts := cmp.Or(c.Lineage()[1].String("config"), os.Getenv("ACCELGATE_CONFIG"))
-	if _, err := os.Lstat(config.DefaultPath); hosts == "" && !errors.Is(err, fs.ErrNotExist) {
-		hosts = config.DefaultPath
-	}
-	switch {
-	case hosts != "" && filepath.Clean(hosts) != path:
-		return fmt.Errorf("under sudo, %q cannot replace the host's config, %s; leave --config out, or put it before %s", path, hosts, c.Command.Name)
-	case filepath.Ext(path) != ".toml": // merely opening some of root's files does harm
-		return fmt.Errorf("under sudo, a config's name must end in .toml, which %q does not", path)
-	}
-	return nil
 }

@@ -12,7 +12,7 @@ import (
 
 const alice = 4100
 
-// admit gives alice an account, and the rule that the packages ship, both for this test alone.
+// admit gives alice an account and the packaged sudoers rule, for this test only.
 func admit(t *testing.T, h host) (home string) {
 	home = testrig.Dir(t) + "/alice"
 	testrig.Check(t, os.Mkdir(home, 0o700))
@@ -66,7 +66,7 @@ func TestUnderSudo(t *testing.T) {
 				t.Errorf("the lease is not alice's:\n%s", status)
 			}
 		})
-		t.Run("her umask is the command's alone", func(t *testing.T) {
+		t.Run("her umask applies only to the command", func(t *testing.T) {
 			asAlice(t, home, "umask 777; "+run+"--devices gpu:1 -- accelgate status").Must(t)
 		})
 		t.Run("without sudo", func(t *testing.T) {
@@ -88,20 +88,30 @@ func TestUnderSudo(t *testing.T) {
 		t.Run("the host's policy cannot be replaced", func(t *testing.T) {
 			empty := testrig.Dir(t) + "/empty.toml"
 			testrig.WriteFile(t, empty, "", 0o644)
-			asAlice(t, home, run+"--config "+empty+" --devices none -- true").MustFail(t, "cannot replace the host's config")
-			asAlice(t, home, "touch own.toml; "+run+"--config own.toml --devices none -- true").MustFail(t, "not owned by root")
 			asAlice(t, home, run+"--config "+h.Config+" --devices none -- true").Must(t)
-
+			refuseOthers := func() {
+				for _, path := range []string{empty, "own.toml", "/proc/self/cwd/own.toml", "/etc/passwd"} {
+					asAlice(t, home, "touch own.toml; "+run+"--config "+path+" --devices none -- true").
+						MustFail(t, "cannot replace the host's config")
+				}
+			}
+			testrig.Check(t, os.Remove(h.Config))
+			refuseOthers()
+			h.Save(t)
+			refuseOthers()
+		})
+		t.Run("the host's config must be trusted, and is not quoted", func(t *testing.T) {
+			defer h.Save(t)
 			testrig.Check(t, os.Chmod(h.Config, 0o666))
 			asAlice(t, home, run+"--devices none -- true").MustFail(t, "writable by group or others")
 			testrig.Check(t, os.Remove(h.Config))
-			asAlice(t, home, run+"--config /etc/passwd --devices none -- true").MustFail(t, "must end in .toml")
-			if result := asAlice(t, home, run+"--config "+closed+"/secret.toml --devices none -- true"); result.Code != 1 || strings.Contains(result.Stderr, "hunter2") {
+			testrig.WriteFile(t, h.Config, "hunter2 = 1", 0o600)
+			if result := asAlice(t, home, run+"--devices none -- true"); result.Code != 1 || strings.Contains(result.Stderr, "hunter2") {
 				t.Errorf("want a refusal that quotes nothing: %s", result)
 			}
-			h.Save(t)
+			testrig.Check(t, os.Remove(h.Config))
 		})
-		t.Run("an unclear caller is not root", func(t *testing.T) {
+		t.Run("an unidentified caller is not root", func(t *testing.T) {
 			for _, variables := range []string{"SUDO_USER=alice", "SUDO_UID=4100", "SUDO_UID=-1 SUDO_GID=1", "SUDO_UID=4294967295 SUDO_GID=1"} {
 				command := h.script(t, "none", "true")
 				command.Env = append(command.Env, strings.Fields(variables)...)
