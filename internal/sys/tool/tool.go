@@ -1,5 +1,4 @@
-// Package tool runs helper programs under a deadline, with bounded output and a
-// fixed environment.
+// Package tool runs helper programs with a deadline, bounded output, a fixed environment and usable resource limits.
 package tool
 
 import (
@@ -14,17 +13,18 @@ import (
 	"syscall"
 	"time"
 
+	"accelgate/internal/sys/proc"
 	"accelgate/internal/sys/safefs"
 )
 
-// SystemPath holds the directories that programs are looked for in. The caller's
-// PATH is never used.
+// SystemPath is the fixed PATH in which programs are searched for. The caller's PATH
+// is never used.
 const SystemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 const (
-	maxOutput     = 16 << 20
-	maxComplaint  = 2 << 10
-	afterDeadline = time.Second
+	maxOutput   = 16 << 20
+	maxStderr   = 2 << 10
+	killTimeout = time.Second
 )
 
 // ErrMissing matches the failure to find a program.
@@ -33,44 +33,41 @@ var ErrMissing = errors.New("is in none of " + SystemPath)
 // Env is the whole environment of a program that runs as root.
 func Env() []string { return []string{"PATH=" + SystemPath, "LC_ALL=C"} }
 
-// Find returns the first of the named programs that SystemPath holds.
+// Find returns the first of the named programs that is in SystemPath.
+// For the host's root, it fails if another user could replace that program.
 func Find(names ...string) (string, error) {
 	for _, name := range names {
 		for _, dir := range filepath.SplitList(SystemPath) {
 			if path := filepath.Join(dir, name); isProgram(path) {
-				return path, nil
+				return trusted(path, proc.HostRoot())
 			}
 		}
 	}
 	return "", fmt.Errorf("%s %w", strings.Join(names, " or "), ErrMissing)
 }
 
-// Sibling returns another of accelgate's programs: the one beside the running
-// program, or else the installed one. For a setuid program it must be root's
-// alone, since the caller may be able to write the directory.
+// Sibling returns another of accelgate's programs: the one beside the running program, or else the installed one.
+// Whoever can replace the first can replace the running program too, so it needs a check only under setuid,
+// where the caller may have linked the running program into a directory of their own.
 func Sibling(name string) (string, error) {
-	path, err := findSibling(name)
-	if err != nil {
-		return "", err
-	}
-	if self, err := os.Stat("/proc/self/exe"); err == nil && self.Mode()&os.ModeSetuid == 0 {
-		return path, nil
-	}
-	if err := safefs.CheckTrusted(path); err != nil {
-		return "", err
-	}
-	return path, nil
-}
-
-func findSibling(name string) (string, error) {
 	if self, err := os.Executable(); err == nil {
 		if path := filepath.Join(filepath.Dir(self), name); isProgram(path) {
-			return path, nil
+			info, err := os.Stat("/proc/self/exe")
+			return trusted(path, err != nil || info.Mode()&os.ModeSetuid != 0)
 		}
 	}
 	path, err := Find(name)
-	if err != nil {
+	if errors.Is(err, ErrMissing) {
 		return "", fmt.Errorf("%w; install the accelgate package", err)
+	}
+	return path, err
+}
+
+func trusted(path string, check bool) (string, error) {
+	if check {
+		if err := safefs.CheckTrusted(path); err != nil {
+			return "", err
+		}
 	}
 	return path, nil
 }
@@ -82,28 +79,28 @@ func isProgram(path string) bool {
 
 // Output runs the program with Env until the context ends; see Run.
 func Output(ctx context.Context, path string, args ...string) ([]byte, error) {
-	command := exec.Command(path, args...) //nolint:noctx // Run applies the context
+	command := exec.Command(path, args...)
 	command.Env = Env()
 	return Run(ctx, command)
 }
 
-// Run runs the command in a process group of its own, and kills that group when
-// the context ends. It returns what was printed, also when the command fails;
-// the error then quotes the start of its stderr.
+// Run runs the command in a process group of its own, and kills that group when the context ends.
+// It returns the standard output even if the command fails; the error then quotes the start of its stderr.
+// A command of root's starts with at least the usual resource limits, so do not start a job this way.
 func Run(ctx context.Context, command *exec.Cmd) ([]byte, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	stdout := &capped{room: maxOutput, full: func() {
+	stdout := &capped{limit: maxOutput, full: func() {
 		cancel(fmt.Errorf("printed more than the limit of %d MiB", maxOutput>>20))
 	}}
-	stderr := &capped{room: maxComplaint, full: func() {}}
+	stderr := &capped{limit: maxStderr, full: func() {}}
 	command.Stdout, command.Stderr, command.Dir = stdout, stderr, "/"
 	if command.SysProcAttr == nil {
 		command.SysProcAttr = &syscall.SysProcAttr{}
 	}
 	command.SysProcAttr.Setpgid = true
-	command.WaitDelay = afterDeadline / 2 // a daemon that it left may hold the pipes
-	if err := command.Start(); err != nil {
+	command.WaitDelay = killTimeout / 2 // a daemon that it started may keep the pipes open
+	if err := startWithLimits(command); err != nil {
 		return nil, err
 	}
 	done := make(chan error, 1)
@@ -112,10 +109,10 @@ func Run(ctx context.Context, command *exec.Cmd) ([]byte, error) {
 	select {
 	case err = <-done:
 	case <-ctx.Done():
-		_ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL) // it may just have ended
+		_ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL) // it may have exited already
 		select {
-		case <-done: //nolint:errcheck // the deadline is the error
-		case <-time.After(afterDeadline): // stuck in a driver, where no signal reaches
+		case <-done:
+		case <-time.After(killTimeout): // in uninterruptible sleep, as in a hung driver
 			return nil, stopped(ctx, command.Path)
 		}
 	}
@@ -139,13 +136,13 @@ func stopped(ctx context.Context, path string) error {
 
 // capped keeps the first bytes written to it.
 type capped struct {
-	kept bytes.Buffer
-	room int
-	full func()
+	kept  bytes.Buffer
+	limit int
+	full  func()
 }
 
 func (c *capped) Write(data []byte) (int, error) {
-	fits := min(len(data), c.room-c.kept.Len())
+	fits := min(len(data), c.limit-c.kept.Len())
 	c.kept.Write(data[:fits])
 	if fits < len(data) {
 		c.full()
