@@ -1,5 +1,8 @@
-// Package rmtree empties a directory of any width and depth, on several cores, and never leaves it:
-// it follows no link, enters no mount and never opens "..".
+// Package rmtree empties a directory of any width and depth, on several cores. It cannot be led out of
+// that directory: it follows no link, enters no mount point and never opens "..".
+//
+// Depth is handled in passes. A directory maxDepth levels down is not entered but renamed into the top
+// directory, and the next pass finds it there. A chain of 60 directories thus takes three passes.
 package rmtree
 
 import (
@@ -12,13 +15,13 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"accelgate/internal/sys/safefs"
-
 	"golang.org/x/sys/unix"
+
+	"accelgate/internal/sys/safefs"
 )
 
 const (
-	// A worker holds a descriptor a level, so these two bound descriptors and memory.
+	// A worker keeps one descriptor open for each level, so these two limits bound descriptors and memory.
 	workers  = 8
 	maxDepth = 24
 
@@ -26,31 +29,38 @@ const (
 )
 
 type remover struct {
-	top    int
-	idle   chan struct{}
-	lifted atomic.Bool
-	first  atomic.Pointer[error]
+	top      int
+	slots    chan struct{} // one entry for each busy worker
+	movedUp  atomic.Bool   // another pass is needed
+	firstErr atomic.Pointer[error]
 }
 
-// Empty removes all that it can below the directory name in parent, and returns the first failure.
+// Empty removes everything that it can below the directory name in parent, and returns the first failure.
 // Run it with the owner's rights, not root's.
 func Empty(parent int, name string) error {
 	for {
-		top, err := openUnlocked(parent, name)
+		top, err := openAccessible(parent, name)
 		if err != nil {
 			return err
 		}
-		r := &remover{top: int(top.Fd()), idle: make(chan struct{}, workers)}
+		if onOtherMount(parent, int(top.Fd())) {
+			return errors.Join(fmt.Errorf("%q is a mount point: %w; unmount it first", name, unix.EBUSY), top.Close())
+		}
+		r := &remover{top: int(top.Fd()), slots: make(chan struct{}, workers)}
 		r.empty(top, 0)
-		if r.lifted.Load() {
+		if r.movedUp.Load() {
 			continue
 		}
-		if first := r.first.Load(); first != nil {
+		if first := r.firstErr.Load(); first != nil {
 			return *first
 		}
 		return nil
 	}
 }
+
+// onOtherMount asks rename(2), which reports EXDEV for two mounts before it refuses to rename ".".
+// Device numbers would miss a bind mount, and statx gives mount ids only since Linux 5.8.
+func onOtherMount(a, b int) bool { return errors.Is(unix.Renameat(a, ".", b, "."), unix.EXDEV) }
 
 // empty closes dir when all work on it is done.
 func (r *remover) empty(dir *os.File, depth int) {
@@ -72,13 +82,13 @@ func (r *remover) empty(dir *os.File, depth int) {
 	r.note("close", dir.Name(), dir.Close())
 }
 
-// share gives work to another core if a worker is free, and else does it here.
+// share gives work to another core if a worker is free, and otherwise does it here.
 func (r *remover) share(busy *sync.WaitGroup, work func()) {
 	select {
-	case r.idle <- struct{}{}:
+	case r.slots <- struct{}{}:
 		busy.Go(func() {
 			work()
-			<-r.idle
+			<-r.slots
 		})
 	default:
 		work()
@@ -100,12 +110,12 @@ func (r *remover) removeEach(busy *sync.WaitGroup, dir int, names []string, dept
 }
 
 func (r *remover) removeDirectory(parent int, name string, depth int) {
-	// A mount point answers EBUSY here, and so is never entered.
+	// A mount point gives EBUSY here, so it is never entered.
 	if err := unix.Unlinkat(parent, name, unix.AT_REMOVEDIR); !errors.Is(err, unix.ENOTEMPTY) && !errors.Is(err, unix.EEXIST) {
 		r.note("remove", name, err)
 		return
 	}
-	dir, err := openUnlocked(parent, name)
+	dir, err := openAccessible(parent, name)
 	if err != nil {
 		r.note("enter", name, err)
 		return
@@ -115,11 +125,10 @@ func (r *remover) removeDirectory(parent int, name string, depth int) {
 		r.note("remove", name, unix.Unlinkat(parent, name, unix.AT_REMOVEDIR))
 		return
 	}
-	// What lies deeper is lifted to the top for the next pass, so depth costs nothing to remember.
 	r.note("close", name, dir.Close())
 	err = unix.Renameat(parent, name, r.top, ".deleting-"+strconv.FormatUint(rand.Uint64(), 36)) //nolint:gosec // any unused name will do
 	if err == nil {
-		r.lifted.Store(true)
+		r.movedUp.Store(true)
 	}
 	r.note("move up", name, err)
 }
@@ -127,27 +136,27 @@ func (r *remover) removeDirectory(parent int, name string, depth int) {
 func (r *remover) note(op, name string, err error) {
 	if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, io.EOF) {
 		failure := fmt.Errorf("%s %q: %w", op, name, err)
-		r.first.CompareAndSwap(nil, &failure)
+		r.firstErr.CompareAndSwap(nil, &failure)
 	}
 }
 
-// openUnlocked opens a directory, and gives its owner back any right to it that was taken away.
-func openUnlocked(parent int, name string) (*os.File, error) {
+// openAccessible opens a directory, and restores its owner's permissions if any were removed.
+func openAccessible(parent int, name string) (*os.File, error) {
 	const flags = unix.O_DIRECTORY | unix.O_CLOEXEC
-	held, err := unix.Openat(parent, name, flags|unix.O_PATH|unix.O_NOFOLLOW, 0)
+	handle, err := unix.Openat(parent, name, flags|unix.O_PATH|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(held)
+	defer unix.Close(handle)
 	var stat unix.Stat_t
-	if err := unix.Fstat(held, &stat); err != nil {
+	if err := unix.Fstat(handle, &stat); err != nil {
 		return nil, err
 	}
 	if stat.Mode&unix.S_IRWXU != unix.S_IRWXU {
-		// Through the descriptor, since chmod by name follows a link. If it fails, so does what needs it.
-		_ = unix.Chmod(safefs.FDPath(held), unix.S_IRWXU)
+		// Use the descriptor, because chmod by name follows a link. If this fails, the next step reports it.
+		_ = unix.Chmod(safefs.FDPath(handle), unix.S_IRWXU)
 	}
-	fd, err := unix.Openat(held, ".", flags|unix.O_RDONLY, 0)
+	fd, err := unix.Openat(handle, ".", flags|unix.O_RDONLY, 0)
 	if err != nil {
 		return nil, err
 	}
