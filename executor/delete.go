@@ -15,8 +15,8 @@ import (
 	"accelgate/internal/sys/safefs"
 )
 
-// errParentLocked marks a directory that is empty now, but that its user may not take out of its parent.
-var errParentLocked = fmt.Errorf("emptied, but %w", fs.ErrPermission)
+// errParentDenied marks a directory that is empty now, but that its user may not remove from its parent.
+var errParentDenied = fmt.Errorf("emptied, but %w", fs.ErrPermission)
 
 // deleteFiles removes PATH, or PATH below each BASE, with the rights of the user.
 func deleteFiles(n *job.Node, runAs account.User, _ string, args []string) error {
@@ -46,7 +46,7 @@ func deleteFiles(n *job.Node, runAs account.User, _ string, args []string) error
 	var failures error
 	var emptied []string
 	for _, target := range targets {
-		if err := removeTree(target); errors.Is(err, errParentLocked) {
+		if err := removeTree(target); errors.Is(err, errParentDenied) {
 			emptied = append(emptied, target)
 		} else {
 			failures = errors.Join(failures, err)
@@ -89,7 +89,7 @@ func removeEntry(parent *safefs.Dir, name string) error {
 	}
 	err := parent.RemoveDir(name)
 	if errors.Is(err, fs.ErrPermission) {
-		return errParentLocked
+		return errParentDenied
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"accelgate/devices"
 	"accelgate/executor/internal/account"
 	"accelgate/executor/internal/exit"
+	"accelgate/executor/internal/fallback"
 	"accelgate/executor/internal/idcheck"
 	"accelgate/executor/internal/isolation"
 	"accelgate/executor/internal/job"
@@ -45,7 +46,7 @@ func Main(argv []string) int {
 
 func run(args []string) error {
 	if len(args) >= 2 && args[0] == reexec.Flag {
-		return runStage(args[1], args[2:])
+		return runReexec(args[1], args[2:])
 	}
 	n, warnings, err := setUp(len(args) > 2 && args[2] == signalCommand && !strings.HasPrefix(args[0], "--"))
 	switch {
@@ -69,21 +70,24 @@ func run(args []string) error {
 	return runAsUser(n, args[0], args[1], args[2], args[3:])
 }
 
-// runStage serves only the executor itself: a caller who gains root by the setuid bit keeps their real uid.
-func runStage(name string, args []string) error {
+// runReexec runs a mode that only the executor may ask for. The real uid shows who asks, because setuid leaves it unchanged.
+func runReexec(mode string, args []string) error {
 	if os.Getuid() != 0 {
 		return exit.UnknownCommand.Errorf("%s is for the executor's own use", reexec.Flag)
 	}
-	if name == reexec.Become {
+	switch mode {
+	case reexec.BecomeMode:
 		return reexec.RunBecome()
+	case fallback.QueryVerb:
+		return fallback.RunQuery()
 	}
 	if err := account.BecomeRoot(); err != nil {
 		return err
 	}
-	if name == waitStage {
+	if mode == waitMode {
 		return resumeWaiting(args)
 	}
-	return exit.UnknownCommand.Errorf("unknown stage %.100q", name)
+	return exit.UnknownCommand.Errorf("unknown mode %.100q", mode)
 }
 
 func runOption(n *job.Node, option string, args []string) error {
@@ -121,14 +125,14 @@ type userCommand func(n *job.Node, runAs account.User, user string, args []strin
 
 func runAsUser(n *job.Node, runAsName, user, number string, args []string) error {
 	var command userCommand
-	admit := account.Admit
+	authorize := account.Authorize
 	switch number {
 	case "0":
 		command = initialize
 	case "1":
 		command = launch
 	case signalCommand:
-		command, admit = signalJob, account.AdmitWithoutGroups
+		command, authorize = signalJob, account.AuthorizeWithoutGroups
 	case "3":
 		command = deleteFiles
 	case "4":
@@ -145,7 +149,7 @@ func runAsUser(n *job.Node, runAsName, user, number string, args []string) error
 	}
 	// The NodeManager drops these lines. Without them it would read an empty listing as one empty name.
 	fmt.Printf("main : command provided %s\nmain : run as user is %s\nmain : requested yarn user is %s\n", number, runAsName, user)
-	runAs, err := admit(runAsName, n.Policy)
+	runAs, err := authorize(runAsName, n.Policy)
 	if err != nil {
 		return err
 	}

@@ -7,10 +7,10 @@ import (
 	"accelgate/executor/internal/reexec"
 )
 
-// localizerUmask is a NodeManager's usual one. The directories above the localizer's files keep other users out.
+// localizerUmask is a NodeManager's usual umask. The directories above the localizer's files keep other users out.
 const localizerUmask = 0o022
 
-// initialize makes an application's directories, and becomes the localizer that fills them.
+// initialize makes an application's directories, and runs the localizer that fills them.
 func initialize(n *job.Node, runAs account.User, user string, args []string) error {
 	if len(args) < 6 {
 		return exit.Arguments.Errorf("initialize takes APP CONTAINER TOKENS LOCAL_DIRS LOG_DIRS COMMAND...; got %d arguments", len(args))
@@ -26,15 +26,16 @@ func initialize(n *job.Node, runAs account.User, user string, args []string) err
 	if err != nil {
 		return err
 	}
-	// The localizer is its user's process, so they can choose its exit code, and the NodeManager acts on that too.
-	held, err := reexec.Start(nil, false)
+	// Run it as a child rather than by exec: its user can choose its exit code, which exit.Job must filter.
+	child, err := reexec.StartPaused(nil, false)
 	if err != nil {
 		return err
 	}
-	if err := held.Assign(reexec.Program{As: runAs.Identity, Dir: appDir, Args: args[5:], Env: n.Environment, Umask: localizerUmask}); err != nil {
-		held.Abandon()
+	localizer := reexec.Program{As: runAs.Identity, Dir: appDir, Args: args[5:], Env: n.Environment, Umask: localizerUmask}
+	if err := child.SetProgram(localizer); err != nil {
+		child.Kill()
 		return err
 	}
-	held.Release()
-	return waiter{Pid: held.Pid()}.shrinkAndWait()
+	child.Resume()
+	return waiter{Pid: child.Pid()}.reexecAndWait()
 }

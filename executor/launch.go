@@ -30,7 +30,7 @@ func launch(n *job.Node, runAs account.User, user string, args []string) error {
 		w.finish(int(code))
 		return err
 	}
-	return w.shrinkAndWait()
+	return w.reexecAndWait()
 }
 
 // launchInDocker is command 4.
@@ -62,24 +62,24 @@ func startJob(n *job.Node, j *job.Job, cgroupFiles []string) (pid int, err error
 	if _, err := j.Prepare(n, false); err != nil {
 		return 0, err
 	}
-	held, err := reexec.Start(nil, true)
+	child, err := reexec.StartPaused(nil, true)
 	if err != nil {
 		return 0, err
 	}
-	err = isolation.Confine(n, j, held.Pid(), cgroupFiles)
+	err = isolation.Confine(n, j, child.Pid(), cgroupFiles)
 	if err == nil {
-		err = held.Assign(reexec.Program{
+		err = child.SetProgram(reexec.Program{
 			As: j.RunAs.Identity, Dir: j.WorkDir, Args: []string{filepath.Join(j.WorkDir, job.ScriptName)},
 			Env: n.Environment, Umask: jobUmask,
 		})
 	}
 	if err == nil {
-		err = job.WritePid(n.Manager, j.PidFile, held.Pid())
+		err = job.WritePid(n.Manager, j.PidFile, child.Pid())
 	}
 	if err != nil {
-		held.Abandon()
+		child.Kill()
 		return 0, err
 	}
-	held.Release()
-	return held.Pid(), nil
+	child.Resume()
+	return child.Pid(), nil
 }

@@ -17,15 +17,18 @@ import (
 
 const ownProgram = "/proc/self/exe"
 
-// setUp sheds all that the caller could have shaped, and checks the program and its configuration.
-// A signal, the commonest call, is spared two steps: it reads no device setting, and drops root at once.
+type loader func(program string) (*config.ExecutorFiles, error)
+
+// setUp resets the process state that the caller controls, and checks the program and its configuration.
+// A signal, the most frequent call, skips two steps: it needs no device settings, and drops root at once.
 func setUp(forSignal bool) (*job.Node, []config.ExecutorWarning, error) {
 	var program unix.Stat_t
 	if err := unix.Stat(ownProgram, &program); err != nil {
 		return nil, nil, exit.BadProgram.Errorf("%s: %w; mount /proc", ownProgram, err)
 	}
 	if program.Uid != 0 || program.Mode&unix.S_ISUID == 0 || program.Mode&0o023 != 0 || os.Geteuid() != 0 {
-		return nil, nil, exit.BadProgram.Errorf("%s has owner %d and mode %o, and runs as uid %d; it must be root's, with mode 6050, on a disk mounted without nosuid",
+		return nil, nil, exit.BadProgram.Errorf("%s has owner %d and mode %o, and runs as uid %d; "+
+			"it must be owned by root, with mode 6050, on a filesystem mounted without nosuid",
 			programPath(), program.Uid, program.Mode&0o7777, os.Geteuid())
 	}
 	caller, err := account.Caller()
@@ -38,7 +41,7 @@ func setUp(forSignal bool) (*job.Node, []config.ExecutorWarning, error) {
 	} else if err := account.BecomeRoot(); err != nil {
 		return nil, nil, err
 	}
-	environment, err := shedInheritance()
+	environment, err := resetProcess()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -54,8 +57,9 @@ func setUp(forSignal bool) (*job.Node, []config.ExecutorWarning, error) {
 	return n, warnings, nil
 }
 
-// shedInheritance returns the caller's environment, as it was before the Go runtime added to it.
-func shedInheritance() ([]string, error) {
+// resetProcess resets the environment, umask, working directory and descriptors.
+// It returns the caller's environment as it was before the Go runtime added to it.
+func resetProcess() ([]string, error) {
 	os.Clearenv()
 	unix.Umask(0o022)
 	signal.Ignore(unix.SIGPIPE) // the NodeManager may be gone when we write to it
@@ -83,15 +87,15 @@ func closeInheritedOnExec() error {
 }
 
 // loadNode reads the configuration. Its failures mark the node unhealthy.
-func loadNode(caller account.Identity, load func(string) (*config.ExecutorFiles, error)) (*job.Node, []config.ExecutorWarning, error) {
+func loadNode(caller account.Identity, load loader) (*job.Node, []config.ExecutorWarning, error) {
 	found, err := load(programPath())
 	if err != nil {
 		return nil, nil, exit.BadConfig.Wrap(err)
 	}
 	policy := &found.Config.Executor
 	if policy.Group == "" {
-		return nil, nil, exit.BadConfig.Errorf("%s names no group; set yarn.nodemanager.linux-container-executor.group (group in [executor]) to the NodeManager's",
-			found.PolicyFile)
+		return nil, nil, exit.BadConfig.Errorf("%s names no group; "+
+			"set yarn.nodemanager.linux-container-executor.group (group in [executor]) to the NodeManager's", found.PolicyFile)
 	}
 	if caller.GID, err = account.GroupID(policy.Group); err != nil {
 		return nil, nil, exit.BadConfig.Wrap(fmt.Errorf("%s: %w", found.PolicyFile, err))
@@ -99,13 +103,13 @@ func loadNode(caller account.Identity, load func(string) (*config.ExecutorFiles,
 	return &job.Node{Config: found.Config, Policy: policy, PolicyFile: found.PolicyFile, Manager: caller}, found.Warnings, nil
 }
 
-// restoreNode is for a stage that has waited, and kept nothing in memory meanwhile.
+// restoreNode reads the configuration again after a wait, during which it was not kept in memory.
 func restoreNode(managerUID int) (*job.Node, error) {
 	n, _, err := loadNode(account.Identity{UID: managerUID}, config.LoadForExecutor)
 	return n, err
 }
 
 func programPath() string {
-	path, _ := os.Readlink(ownProgram) // setUp has looked at it
+	path, _ := os.Readlink(ownProgram) // setUp has checked it
 	return path
 }

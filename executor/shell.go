@@ -37,20 +37,20 @@ func openShell(n *job.Node, unsafePath string) error {
 		return err
 	}
 	defer outer.Close()
-	held, err := reexec.Start(inner, true)
+	child, err := reexec.StartPaused(inner, true)
 	if err = errors.Join(err, inner.Close()); err != nil {
 		return err
 	}
-	if err = isolation.Accompany(n, filepath.Base(program.Dir), held.Pid()); err == nil {
-		err = held.Assign(program)
+	if err = isolation.Accompany(n, filepath.Base(program.Dir), child.Pid()); err == nil {
+		err = child.SetProgram(program)
 	}
 	if err != nil {
-		held.Abandon()
+		child.Kill()
 		return err
 	}
-	held.Release()
+	child.Resume()
 	terminal.Relay(outer)
-	status, err := reexec.Wait(held.Pid())
+	status, err := reexec.Wait(child.Pid())
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func shellProgram(n *job.Node, body string) (reexec.Program, error) {
 	if err := job.CheckUserName(values["user"]); err != nil {
 		return reexec.Program{}, err
 	}
-	user, err := account.Admit(values["user"], n.Policy)
+	user, err := account.Authorize(values["user"], n.Policy)
 	return reexec.Program{
 		As: user.Identity, Dir: values["workdir"], Args: strings.Split(values["launch-command"], ","),
 		Env: []string{"PWD=" + values["workdir"], "TERM=xterm-256color"}, Umask: jobUmask,

@@ -32,7 +32,7 @@ func signalJob(_ *job.Node, runAs account.User, _ string, args []string) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, unix.ESRCH), errors.Is(err, unix.EPERM): // another user has the number now
+	case errors.Is(err, unix.ESRCH), errors.Is(err, unix.EPERM): // EPERM: the pid was reused by another user
 		return exit.NoSuchProcess.Errorf("%s has no process group %d", runAs.Name, pid)
 	}
 	return exit.CannotSignal.Errorf("signal %d to process group %d: %w", signal, pid, err)

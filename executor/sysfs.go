@@ -44,7 +44,7 @@ func syncSysfs(n *job.Node, runAs account.User, user string, args []string) erro
 	return exit.SysfsSync.Wrap(failures)
 }
 
-// newestDescription looks on every disk: the NodeManager picks one anew for each update, and leaves the old copies.
+// newestDescription looks on every disk: the NodeManager picks a disk for each update, and leaves the old copies.
 func newestDescription(n *job.Node, app string, locals []string) ([]byte, error) {
 	var newest string
 	var written time.Time
@@ -70,7 +70,7 @@ func newestDescription(n *job.Node, app string, locals []string) ([]byte, error)
 	return n.ReadFile(newest, maxSysfsBytes)
 }
 
-// sysfsDirectories finds those of the containers, and the one that a service localizes as sysfs.tar.
+// sysfsDirectories opens the sysfs directory of each container, and the one that a service localizes as sysfs.tar.
 func sysfsDirectories(appDir string) (found []*safefs.Dir) {
 	belowEachEntry := func(path string, names ...string) {
 		parent, err := safefs.OpenDir(path)

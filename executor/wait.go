@@ -16,12 +16,12 @@ import (
 )
 
 const (
-	waitStage  = "wait"
+	waitMode   = "wait"
 	terminated = 128 + int(syscall.SIGTERM)
 	killed     = 128 + int(syscall.SIGKILL)
 )
 
-// waiter is all that must be remembered while a job runs. For a localizer, that is its pid.
+// waiter is everything that the executor keeps while a job runs. For a localizer, only Pid is set.
 type waiter struct {
 	Pid       int
 	Container string
@@ -29,9 +29,9 @@ type waiter struct {
 	Manager   account.Identity
 }
 
-func (w waiter) shrinkAndWait() error {
+func (w waiter) reexecAndWait() error {
 	if state, err := json.Marshal(w); err == nil {
-		_ = reexec.Replace(waitStage, string(state)) // if this returns, waiting here only takes more memory
+		_ = reexec.Replace(waitMode, string(state)) // if this returns, waiting here only takes more memory
 	}
 	return w.wait()
 }
@@ -55,8 +55,8 @@ func (w waiter) wait() error {
 	return exit.Job(status)
 }
 
-// finish only warns: the job's own code matters more than a failure to tidy up,
-// and a configuration that broke while the job ran must not cost it that code.
+// finish cleans up after the job, and only warns of failures. The NodeManager must get the job's
+// own exit code even if the clean-up fails, or the configuration broke while the job ran.
 func (w waiter) finish(status int) {
 	failures := job.WriteExitCode(w.Manager, string(w.PidFile), status)
 	n, err := restoreNode(w.Manager.UID)

@@ -9,7 +9,7 @@ import (
 )
 
 func main() {
-	if code, is := sandbox.Stage(os.Args); is {
+	if code, is := sandbox.Reexec(os.Args); is {
 		os.Exit(code)
 	}
 	os.Exit(cli.Main(os.Args))

@@ -34,7 +34,7 @@ func TestProgramOwnerAndMode(t *testing.T) {
 	})
 }
 
-func TestConfigMustBeRootsAlone(t *testing.T) {
+func TestOnlyRootMayOwnOrWriteTheConfig(t *testing.T) {
 	onNode(t, func(t *testing.T, n *node) {
 		for _, path := range []string{n.cfg, filepath.Dir(n.cfg), n.dir + "/etc"} {
 			testrig.Check(t, os.Chown(path, yarn, 0))
@@ -85,7 +85,7 @@ func TestPolicyFromTOMLKeepsTheDefaults(t *testing.T) {
 	})
 }
 
-func TestCheckSetupWarnsOfMisspeltAndLostKeys(t *testing.T) {
+func TestCheckSetupWarnsOfTyposAndMisplacedKeys(t *testing.T) {
 	onNode(t, func(t *testing.T, n *node) {
 		n.configure("baned.users=alice\n[gpu]\nmin.user.id=70000\n")
 		wantExit(t, n.call("--checksetup"), 0, n.cfg+`:2: unknown key "baned.users"`, "nearest known key is banned.users",

@@ -13,14 +13,14 @@ import (
 	"accelgate/executor/internal/exit"
 )
 
-// Identity is what the kernel judges a process by.
+// Identity is the ids by which the kernel checks permissions.
 type Identity struct {
 	UID    int
 	GID    int
 	Groups []int
 }
 
-// Caller is the identity of whoever ran the setuid program. Ask before any change.
+// Caller is the identity of whoever ran the setuid program. Call it before changing identity.
 func Caller() (Identity, error) {
 	groups, err := os.Getgroups()
 	return Identity{UID: os.Getuid(), GID: os.Getgid(), Groups: groups}, err
@@ -29,10 +29,10 @@ func Caller() (Identity, error) {
 // BecomeRoot makes every id root's, so that the caller can no longer signal the process.
 func BecomeRoot() error { return Identity{}.Become() }
 
-// Become takes this identity for good.
+// Become takes this identity permanently.
 func (id Identity) Become() error { return id.take(id.UID, id.UID) }
 
-// BecomeBefore gives up root for good, and leaves one further change open: to next, by Resume.
+// BecomeBefore gives up root permanently, but keeps next as the saved uid, so that next.Resume can switch to it.
 func (id Identity) BecomeBefore(next Identity) error { return id.take(id.UID, next.UID) }
 
 // Resume takes the uid that BecomeBefore kept. The groups stay as they are.
@@ -42,7 +42,7 @@ func (id Identity) Resume() error {
 
 // As does work with only this identity's rights, then returns to root. The real uid stays 0,
 // so the account cannot signal or trace the process; work must therefore send no signal
-// and start no program. No other goroutine may be at work, and calls do not nest.
+// and start no program. No other goroutine may be running, and calls do not nest.
 func (id Identity) As(work func() error) error {
 	if err := id.take(0, 0); err != nil {
 		return err
@@ -83,12 +83,12 @@ func (id Identity) verify(realUID, savedUID int) error {
 		return nil
 	}
 	// Securebits that the caller's service manager set could keep capabilities across the change.
-	var held [2]unix.CapUserData
-	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0]); err != nil {
+	var capabilities [2]unix.CapUserData
+	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &capabilities[0]); err != nil {
 		return err
 	}
-	if held[0].Effective|held[1].Effective != 0 {
-		return errors.New("capabilities outlived the change; run the NodeManager without SecureBits")
+	if capabilities[0].Effective|capabilities[1].Effective != 0 {
+		return errors.New("the process kept capabilities after the change; run the NodeManager without SecureBits")
 	}
 	return nil
 }

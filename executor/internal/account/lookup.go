@@ -18,7 +18,7 @@ import (
 
 const (
 	getentPath     = "/usr/bin/getent"
-	getentDeadline = 30 * time.Second
+	getentTimeout  = 30 * time.Second
 	getentNotFound = 2
 )
 
@@ -30,9 +30,9 @@ type User struct {
 	Identity
 }
 
-// Admit finds a user, with supplementary groups, and refuses one whom the policy bars.
-func Admit(name string, policy *config.Executor) (User, error) {
-	found, err := AdmitWithoutGroups(name, policy)
+// Authorize finds a user, with supplementary groups, and refuses one whom the policy does not allow.
+func Authorize(name string, policy *config.Executor) (User, error) {
+	found, err := AuthorizeWithoutGroups(name, policy)
 	if err != nil {
 		return User{}, err
 	}
@@ -52,8 +52,11 @@ func Admit(name string, policy *config.Executor) (User, error) {
 	return found, nil
 }
 
-// AdmitWithoutGroups spares a directory's slowest query, for work that opens no file.
-func AdmitWithoutGroups(name string, policy *config.Executor) (User, error) {
+// Admit is the old name of Authorize.
+func Admit(name string, policy *config.Executor) (User, error) { return Authorize(name, policy) }
+
+// AuthorizeWithoutGroups skips the slowest query to LDAP or SSSD. It is for work that opens no file.
+func AuthorizeWithoutGroups(name string, policy *config.Executor) (User, error) {
 	found, err := lookupUser(name)
 	switch {
 	case err != nil:
@@ -75,7 +78,7 @@ func lookupUser(name string) (User, error) {
 			return newUser(local.Username, local.Uid, local.Gid)
 		}
 	}
-	fields, err := getentRecord("passwd", name)
+	fields, err := getentEntry("passwd", name)
 	if err != nil {
 		return User{}, fmt.Errorf("user %w", err)
 	}
@@ -98,7 +101,7 @@ func GroupID(name string) (int, error) {
 			return parseID(local.Gid)
 		}
 	}
-	fields, err := getentRecord("group", name)
+	fields, err := getentEntry("group", name)
 	if err != nil {
 		return 0, fmt.Errorf("group %w", err)
 	}
@@ -114,7 +117,7 @@ func parseID(text string) (int, error) {
 	return int(id), nil
 }
 
-// filesComeFirst reports whether an entry in /etc is the host's answer, which saves a process.
+// filesComeFirst reports whether nsswitch.conf asks the file in /etc first. An entry found there then saves running getent.
 func filesComeFirst(database string) bool {
 	switches, err := os.ReadFile("/etc/nsswitch.conf")
 	if err != nil {
@@ -129,9 +132,9 @@ func filesComeFirst(database string) bool {
 	return true
 }
 
-// getentRecord compares the name that comes back, since getent takes "0" for a uid.
-// A directory may answer in another letter case, or with its domain added.
-func getentRecord(database, name string) ([]string, error) {
+// getentEntry compares the name that comes back, since getent takes "0" for a uid.
+// A directory service may answer in another letter case, or with its domain added.
+func getentEntry(database, name string) ([]string, error) {
 	line, err := getent(database, name)
 	if err != nil {
 		return nil, err
@@ -146,7 +149,7 @@ func getentRecord(database, name string) ([]string, error) {
 
 // getent reaches LDAP and SSSD, which a static program cannot load.
 func getent(database, name string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), getentDeadline)
+	ctx, cancel := context.WithTimeout(context.Background(), getentTimeout)
 	defer cancel()
 	out, err := tool.Output(ctx, getentPath, database, "--", name)
 	if failed, ok := errors.AsType[*exec.ExitError](err); ok && failed.ExitCode() == getentNotFound {

@@ -70,7 +70,7 @@ func (c Code) Wrap(err error) error {
 	return &failure{c, err}
 }
 
-// Of returns the status to exit with after err, and whether err has something to say.
+// Of returns the status to exit with after err, and whether to print err.
 func Of(err error) (code Code, report bool) {
 	if err == nil {
 		return 0, false

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -17,21 +18,21 @@ const (
 	cacheMode  = 0o710
 )
 
-// homes are the directories that the job's user owns inside the NodeManager's, one for each usable disk.
-type homes struct {
+// userDirs are the directories that the job's user owns inside the NodeManager's, one for each usable disk.
+type userDirs struct {
 	users []*safefs.Dir // LOCAL/usercache/USER
 	logs  []*safefs.Dir // LOG/APP
 }
 
-func (h *homes) close() {
+func (h *userDirs) close() {
 	for _, dir := range append(h.users, h.logs...) {
 		dir.Close()
 	}
 }
 
-// handOverHomes is the only part of the set-up that needs root.
-func (j *Job) handOverHomes(n *Node) (*homes, error) {
-	h := &homes{}
+// handOverDirs is the only part of the set-up that needs root.
+func (j *Job) handOverDirs(n *Node) (*userDirs, error) {
+	h := &userDirs{}
 	for _, local := range j.LocalDirs {
 		dir, err := j.handOver(n, local, "usercache", j.User)
 		if err != nil {
@@ -59,8 +60,8 @@ func (j *Job) handOverHomes(n *Node) (*homes, error) {
 	return h, nil
 }
 
-// handOver has the NodeManager make a directory beneath one of its own, and gives it to the job's user.
-// Root thus never gives away anything but what the NodeManager already owns.
+// handOver creates a directory, as the NodeManager, below one that the NodeManager owns, and chowns it
+// to the job's user. Root therefore only ever gives away what the NodeManager already owns.
 func (j *Job) handOver(n *Node, unsafeBase string, names ...string) (dir *safefs.Dir, err error) {
 	err = n.Manager.As(func() error {
 		base, err := safefs.OpenDir(unsafeBase)
@@ -69,7 +70,7 @@ func (j *Job) handOver(n *Node, unsafeBase string, names ...string) (dir *safefs
 		}
 		defer base.Close()
 		if stat, err := base.Stat(); err != nil || int(stat.Uid) != n.Manager.UID {
-			return errors.Join(fmt.Errorf("%q belongs to uid %d; give it to the NodeManager, uid %d", unsafeBase, stat.Uid, n.Manager.UID), err)
+			return cmp.Or(err, fmt.Errorf("%q belongs to uid %d; give it to the NodeManager, uid %d", unsafeBase, stat.Uid, n.Manager.UID))
 		}
 		dir, err = base.Make(0o755, names...)
 		return err

@@ -26,7 +26,7 @@ func CheckAppID(id string) error {
 	return nil
 }
 
-// CheckUserName accepts a name that can be one directory, one line and no option.
+// CheckUserName accepts a name that is safe as a directory name, on a line of output and as an argument.
 func CheckUserName(name string) error {
 	if safefs.CheckName(name) != nil || len(name) > maxNameBytes || name[0] == '-' ||
 		strings.ContainsFunc(name, unicode.IsControl) {

@@ -12,7 +12,7 @@ import (
 	"accelgate/internal/text/textfile"
 )
 
-// Node is what a call knows once the program and its configuration have passed their checks.
+// Node is the YARN node, not a device node: its checked configuration, and the NodeManager that made this call.
 type Node struct {
 	Config *config.Config
 	Policy *config.Executor

@@ -11,8 +11,8 @@ import (
 // ScriptName is the launch script's name in the work directory.
 const ScriptName = "launch_container.sh"
 
-// delivery is a file that goes from the NodeManager's private directory to the job.
-type delivery struct {
+// jobFile is a file that is copied from the NodeManager's private directory to the job.
+type jobFile struct {
 	from    string
 	name    string
 	mode    uint32
@@ -24,14 +24,14 @@ type delivery struct {
 // A job that runs in an image also gets the directories that the NodeManager asks to mount.
 // It returns the container's log directory on the first good disk.
 func (j *Job) Prepare(n *Node, inImage bool) (logDir string, err error) {
-	files := []delivery{
+	files := []jobFile{
 		{from: j.Script, name: ScriptName, mode: 0o700, failure: exit.ScriptCopy},
 		{from: j.Tokens, name: "container_tokens", mode: 0o600, failure: exit.TokensCopy},
 	}
 	if j.Keystore != "" {
 		files = append(files,
-			delivery{from: j.Keystore, name: "yarn_provided.keystore", mode: 0o600, failure: exit.KeystoreCopy},
-			delivery{from: j.Truststore, name: "yarn_provided.truststore", mode: 0o600, failure: exit.TruststoreCopy})
+			jobFile{from: j.Keystore, name: "yarn_provided.keystore", mode: 0o600, failure: exit.KeystoreCopy},
+			jobFile{from: j.Truststore, name: "yarn_provided.truststore", mode: 0o600, failure: exit.TruststoreCopy})
 	}
 	for i := range files {
 		if files[i].source, err = n.Open(files[i].from); err != nil {
@@ -39,7 +39,7 @@ func (j *Job) Prepare(n *Node, inImage bool) (logDir string, err error) {
 		}
 		defer files[i].source.Close()
 	}
-	h, err := j.handOverHomes(n)
+	h, err := j.handOverDirs(n)
 	if err != nil {
 		return "", err
 	}
@@ -56,7 +56,7 @@ func (j *Job) Prepare(n *Node, inImage bool) (logDir string, err error) {
 	return logDir, err
 }
 
-func (j *Job) makeLocalDirs(h *homes, inImage, sysfs bool) error {
+func (j *Job) makeLocalDirs(h *userDirs, inImage, sysfs bool) error {
 	_, err := makeOnEach(h.users, sharedMode, "appcache", j.App, j.Container)
 	if err == nil && (inImage || sysfs) {
 		_, err = makeOnEach(h.users, cacheMode, "appcache", j.App, j.Container, "sysfs")
@@ -67,7 +67,7 @@ func (j *Job) makeLocalDirs(h *homes, inImage, sysfs bool) error {
 	return exit.WorkDirs.Wrap(err)
 }
 
-func (j *Job) fillWorkDir(files []delivery, inImage bool) error {
+func (j *Job) fillWorkDir(files []jobFile, inImage bool) error {
 	work, err := safefs.MakeDirs(j.WorkDir, sharedMode)
 	if err != nil {
 		return exit.WorkDirs.Wrap(err)
@@ -97,7 +97,7 @@ func (j *Job) PrepareLocalizer(n *Node) (appDir string, err error) {
 		return "", err
 	}
 	defer tokens.Close()
-	h, err := j.handOverHomes(n)
+	h, err := j.handOverDirs(n)
 	if err != nil {
 		return "", err
 	}

@@ -1,5 +1,5 @@
-// Package reexec runs further copies of the executor, since Go cannot fork:
-// one that becomes the user's program, and a small one that waits for it.
+// Package reexec runs the executor again in a special mode, because Go cannot fork without exec. In one mode a
+// paused child becomes the user's program. In another, a process with little memory waits for that program.
 package reexec
 
 import (
@@ -18,16 +18,16 @@ import (
 )
 
 const (
-	// Flag is the first argument of every stage; the second is its name.
+	// Flag is the first argument of a re-executed copy. The second is its mode.
 	Flag = "--stage"
-	// Become is the name of the stage that Start runs.
-	Become = "become"
+	// BecomeMode is the mode of the child that StartPaused starts.
+	BecomeMode = "become"
 
 	self      = "/proc/self/exe"
 	channelFd = 3
 )
 
-// Program is what a stage turns into.
+// Program is what a paused child executes.
 type Program struct {
 	As    account.Identity
 	Dir   string
@@ -36,68 +36,68 @@ type Program struct {
 	Umask int
 }
 
-// Held is a stage that runs nothing until Release, and ends if its parent does first.
-type Held struct {
+// Paused is a child that runs nothing until Resume, so that it can be confined first. It exits if its parent does.
+type Paused struct {
 	process *os.Process
 	channel *os.File
 }
 
-// Start starts a stage. A terminal, if there is one, is its standard descriptors.
-func Start(terminal *os.File, ownSession bool) (*Held, error) {
+// StartPaused starts the child. If terminal is not nil, it is the child's stdin, stdout and stderr.
+func StartPaused(terminal *os.File, ownSession bool) (*Paused, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, exit.CannotRun.Errorf("socketpair: %w", err)
 	}
-	ours, theirs := os.NewFile(uintptr(pair[0]), "stage"), os.NewFile(uintptr(pair[1]), "stage")
+	ours, theirs := os.NewFile(uintptr(pair[0]), "channel"), os.NewFile(uintptr(pair[1]), "channel")
 	defer theirs.Close()
 	files := []*os.File{os.Stdin, os.Stdout, os.Stderr, theirs}
 	if terminal != nil {
 		files = []*os.File{terminal, terminal, terminal, theirs}
 	}
-	process, err := os.StartProcess(self, []string{"container-executor", Flag, Become}, &os.ProcAttr{
+	process, err := os.StartProcess(self, []string{"container-executor", Flag, BecomeMode}, &os.ProcAttr{
 		Dir: "/", Env: smallEnvironment(), Files: files,
 		Sys: &syscall.SysProcAttr{Setsid: ownSession, Setctty: terminal != nil},
 	})
 	if err != nil {
 		return nil, exit.CannotRun.Wrap(errors.Join(err, ours.Close()))
 	}
-	return &Held{process, ours}, nil
+	return &Paused{process, ours}, nil
 }
 
-// Pid is the stage's, and will be the program's.
-func (h *Held) Pid() int { return h.process.Pid }
+// Pid is the child's pid, which the program keeps.
+func (p *Paused) Pid() int { return p.process.Pid }
 
-// Assign returns once the stage has the program's identity, so that from here its user can signal it.
-func (h *Held) Assign(program Program) error {
-	if _, err := h.channel.Write(program.encode()); err != nil {
+// SetProgram returns once the child has the program's identity. From then on, that user can signal it.
+func (p *Paused) SetProgram(program Program) error {
+	if _, err := p.channel.Write(program.encode()); err != nil {
 		return exit.CannotRun.Wrap(err)
 	}
-	if _, err := h.channel.Read(make([]byte, 1)); err != nil {
+	if _, err := p.channel.Read(make([]byte, 1)); err != nil {
 		return exit.IdentityChange.Errorf("the process ended before it became uid %d", program.As.UID)
 	}
 	return nil
 }
 
-// Release lets the program run. If the stage was killed meanwhile, waiting for it says so.
-func (h *Held) Release() {
-	_, _ = h.channel.Write([]byte{1})
-	_ = h.channel.Close()
+// Resume lets the program run. If the child was killed meanwhile, Wait reports that.
+func (p *Paused) Resume() {
+	_, _ = p.channel.Write([]byte{1})
+	_ = p.channel.Close()
 }
 
-// Abandon ends a stage that was not released.
-func (h *Held) Abandon() {
-	_ = h.process.Kill() // it may have ended already
-	_, _ = h.process.Wait()
-	_ = h.channel.Close()
+// Kill ends a child that was not resumed.
+func (p *Paused) Kill() {
+	_ = p.process.Kill() // it may have ended already
+	_, _ = p.process.Wait()
+	_ = p.channel.Close()
 }
 
-// RunBecome is the stage's side of Start. It returns only on failure.
+// RunBecome is the child's side of StartPaused. It returns only on failure.
 func RunBecome() error {
 	unix.CloseOnExec(channelFd)
-	channel := os.NewFile(channelFd, "stage")
+	channel := os.NewFile(channelFd, "channel")
 	program, err := decodeProgram(channel)
 	if err != nil {
-		return exit.CannotRun.Errorf("no program was assigned: %w", err)
+		return exit.CannotRun.Errorf("the executor sent no program: %w", err)
 	}
 	if err := program.As.Become(); err != nil {
 		return err
@@ -111,7 +111,7 @@ func RunBecome() error {
 	return exit.CannotRun.Wrap(program.exec())
 }
 
-// exec behaves as execvp does: a bare name is sought in the program's PATH, and a file with no #! goes to sh.
+// exec behaves as execvp does: a bare name is searched for in the program's PATH, and a file with no #! goes to sh.
 func (p Program) exec() error {
 	dir, err := safefs.OpenDir(p.Dir)
 	if err != nil {
@@ -125,9 +125,9 @@ func (p Program) exec() error {
 	if err != nil {
 		return err
 	}
-	err = syscall.Exec(path, p.Args, p.Env) //nolint:gosec // root was given up for good
+	err = syscall.Exec(path, p.Args, p.Env)
 	if errors.Is(err, unix.ENOEXEC) {
-		err = syscall.Exec("/bin/sh", append([]string{"sh", path}, p.Args[1:]...), p.Env) //nolint:gosec // likewise
+		err = syscall.Exec("/bin/sh", append([]string{"sh", path}, p.Args[1:]...), p.Env)
 	}
 	return fmt.Errorf("run %q: %w", path, err)
 }

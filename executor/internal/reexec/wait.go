@@ -14,16 +14,16 @@ import (
 // smallEnvironment keeps the Go runtime from sizing itself for every core.
 func smallEnvironment() []string { return []string{"GOMAXPROCS=1", "GODEBUG=disablethp=1"} }
 
-// Replace turns this process into the named stage, which keeps its pid and children and none of its memory.
-// There is one waiting executor for each container. It returns only on failure.
-func Replace(name string, args ...string) error {
-	// One huge page would be more than all the rest. Children that run already are not affected.
+// Replace re-executes this process in the given mode. It keeps its pid and children and frees its memory,
+// which matters because one executor waits for each container. It returns only on failure.
+func Replace(mode string, args ...string) error {
+	// One huge page would be larger than all the rest of the process. Running children are not affected.
 	_ = unix.Prctl(unix.PR_SET_THP_DISABLE, 1, 0, 0, 0)
-	return syscall.Exec(self, append([]string{"container-executor", Flag, name}, args...), smallEnvironment()) //nolint:gosec // ourselves
+	return syscall.Exec(self, append([]string{"container-executor", Flag, mode}, args...), smallEnvironment())
 }
 
-// Wait waits for a child, in as little memory as can be, and returns its exit code, or 128 plus its signal.
-// It outlasts the signals that stop a NodeManager, so that the code can still be recorded.
+// Wait waits for a child, in as little memory as possible, and returns its exit code, or 128 plus its signal.
+// It ignores the signals that stop a NodeManager, so that the code can still be recorded.
 func Wait(pid int) (int, error) {
 	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGTERM, unix.SIGPIPE)
 	releaseProgramPages()
@@ -42,7 +42,7 @@ func Wait(pid int) (int, error) {
 	}
 }
 
-// releaseProgramPages unmaps the read-only pages of the program that its start touched.
+// releaseProgramPages unmaps the read-only pages of the program that start-up touched.
 // They come back from the page cache when needed. Failure only costs memory.
 func releaseProgramPages() {
 	maps, _ := os.ReadFile("/proc/self/maps")
@@ -51,7 +51,8 @@ func releaseProgramPages() {
 		var start, end uintptr
 		var access string
 		_, err := fmt.Sscanf(line, "%x-%x %s", &start, &end, &access)
-		// The program's data follows its text. A build that loads high was relocated, and its pages differ from the file.
+		// Stop at the program's data, which follows its text. Skip a position-independent build,
+		// which loads at a high address: relocation has made its pages differ from the file.
 		if err != nil || strings.Contains(access, "w") || start > 1<<30 {
 			break
 		}

@@ -7,7 +7,7 @@ import (
 	"accelgate/executor/internal/account"
 )
 
-// wireProgram carries texts as bytes, since JSON would fix a path or variable that is not UTF-8.
+// wireProgram carries strings as bytes, because JSON would alter a path or environment variable that is not UTF-8.
 type wireProgram struct {
 	As    account.Identity
 	Dir   []byte
@@ -17,7 +17,8 @@ type wireProgram struct {
 }
 
 func (p Program) encode() []byte {
-	encoded, _ := json.Marshal(wireProgram{p.As, []byte(p.Dir), convert[[]byte](p.Args), convert[[]byte](p.Env), p.Umask}) //nolint:errchkjson // plain values
+	wire := wireProgram{p.As, []byte(p.Dir), convert[[]byte](p.Args), convert[[]byte](p.Env), p.Umask}
+	encoded, _ := json.Marshal(wire) // cannot fail
 	return encoded
 }
 

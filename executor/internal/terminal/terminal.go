@@ -36,7 +36,7 @@ func openInner(outer *os.File) (*os.File, error) {
 	return os.OpenFile("/dev/pts/"+strconv.Itoa(int(number)), os.O_RDWR|unix.O_NOCTTY, 0)
 }
 
-// Relay copies standard input to the terminal and the terminal to standard output, until the shell lets go of it.
+// Relay copies standard input to the terminal and the terminal to standard output, until the shell closes it.
 func Relay(outer *os.File) {
 	go func() {
 		const endOfInput = 4 // Ctrl-D, so that a shell does not outlive its viewer

@@ -28,7 +28,7 @@ const (
 const (
 	program       = "/sbin/tc"
 	maxBatchBytes = 1 << 20
-	deadline      = time.Minute
+	timeout       = time.Minute
 )
 
 // Run checks a batch file and hands tc the checked text, never the file.
@@ -44,7 +44,7 @@ func Run(n *job.Node, mode Mode, unsafePath string) error {
 	if err != nil {
 		return exit.TrafficControl.Errorf("%q, %w", unsafePath, err)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), deadline)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	tc := exec.Command(program, "-b", "-")
 	if mode == ReadStats {

@@ -9,7 +9,7 @@ import (
 const hostUserNamespace = 0xeffffffd
 
 // HostRoot reports whether this process is root, outside any user namespace.
-// No other can make a node or set a device rule.
+// No other process can create a device node or set a device rule.
 func HostRoot() bool {
 	var namespace syscall.Stat_t
 	// A kernel without user namespaces has no such file.

@@ -1,4 +1,4 @@
-// Package printable keeps others' text from acting on a terminal.
+// Package printable escapes untrusted text, so that it cannot control a terminal.
 package printable
 
 import (

@@ -1,4 +1,4 @@
-// Package suggest finds the known name that a misspelt one was meant to be.
+// Package suggest finds the known name that is closest to a typo.
 package suggest
 
 import (
@@ -7,7 +7,7 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// Beyond this length nothing is a misspelling, and comparing would be slow.
+// Beyond this length nothing is a typo, and comparing would be slow.
 const longestName = 256
 
 // Nearest returns the known name that is the fewest edits away, ignoring
