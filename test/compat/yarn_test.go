@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"accelgate/internal/testrig"
 )
 
@@ -75,6 +77,7 @@ func (n *nodeManager) call(args ...string) testrig.Result {
 type job struct {
 	*nodeManager
 	id, work, pidFile string
+	prelude           string // the first line of its script
 	executor          *testrig.Process
 }
 
@@ -109,7 +112,7 @@ func (n *nodeManager) newJob() *job {
 // launch leaves the job running, and checks which devices it can open.
 func (j *job) launch(devices ...string) *job {
 	j.t.Helper()
-	script := "#!/bin/bash\n" + strings.Join(probe(j.t, j.host), " ") +
+	script := "#!/bin/bash\n" + j.prelude + "\n" + strings.Join(probe(j.t, j.host), " ") +
 		"\necho running; until [ -e end ]; do sleep 0.02; done; exit 3\n"
 	j.executor = awaitRunning(j.t, testrig.Start(j.t, j.command("alice", "alice", "1", application, j.id, j.work,
 		j.private(j.id+".sh", script), j.private(j.id+".tokens", "secret"), "--http", j.pidFile, j.local, j.logs,
@@ -199,15 +202,24 @@ func TestJobOfTheReleaseIsSignalledToday(t *testing.T) {
 // With its executor gone, only the saved pids tell that the job still runs, and later that it has ended.
 func TestJobThatOutlivedTheReleasesExecutor(t *testing.T) {
 	eachNodeManager(t, func(t *testing.T, n *nodeManager) {
-		orphan := n.allocate("1", "3").launch("gpu0", "fpga0")
-		orphan.executor.Stop(syscall.SIGKILL)
+		testrig.Check(t, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)) // the host's init may leave a zombie for long
+		orphan := n.allocate("1", "3")
+		orphan.prelude = "setsid sleep 1000 &"
+		orphan.launch("gpu0", "fpga0").executor.Stop(syscall.SIGKILL)
 
 		upgrade(t)
 		n.allocate("0", "").launch("gpu1", "fpga1").end()
 		wantRefused(t, n.host, "gpu:2", "fpga:2")
-		n.call("alice", "alice", "2", testrig.ReadFile(t, orphan.pidFile), "9").Must(t)
-		testrig.Eventually(t, "the job's lease to end", func() bool { return len(n.host.Leases(t)) == 0 })
+		leader, err := strconv.Atoi(testrig.ReadFile(t, orphan.pidFile))
+		testrig.Check(t, err)
+		n.call("alice", "alice", "2", strconv.Itoa(leader), "9").Must(t)
+		_, err = unix.Wait4(leader, nil, 0, nil)
+		testrig.Check(t, err)
+
+		// The process that the job left behind keeps its lease, until the next launch kills it.
+		wantRefused(t, n.host, "gpu:2")
 		n.allocate("1", "3").launch("gpu0", "fpga0").end()
+		n.host.CheckNoLeases(t)
 	})
 }
 
