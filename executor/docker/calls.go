@@ -130,7 +130,8 @@ func Exec(n *job.Node, commandText []byte) (int, error) {
 	}
 	defer outer.Close()
 	shell := docker.command(context.Background(), append([]string{"exec", "--interactive", "--tty", c["name"]}, command...)...)
-	shell.Stdin, shell.Stdout, shell.Stderr, shell.SysProcAttr = inner, inner, inner, &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	shell.Stdin, shell.Stdout, shell.Stderr = inner, inner, inner
+	shell.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	if err := errors.Join(shell.Start(), inner.Close()); err != nil {
 		return 0, err
 	}

@@ -120,5 +120,5 @@ func nodeOptions(node devices.Node, copyPath string) ([]string, error) {
 	if strings.Contains(copyPath+node.Path, ":") { // as in a PCI address; --device cannot quote it
 		options = []string{"--device-cgroup-rule=" + node.Rule(), mount{source: copyPath, target: node.Path, writable: true}.option()}
 	}
-	return options, os.Chmod(copyPath, 0o666)
+	return options, os.Chmod(copyPath, 0o666) //nolint:gosec // only root and this container can reach the copy
 }

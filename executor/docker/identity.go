@@ -59,7 +59,8 @@ func (l *launch) installCheck(jobPath string) (env []string, err error) {
 	}
 	dir := filepath.Join(l.checkSource(), l.saved.CheckDir)
 	program, pipe := filepath.Join(dir, checkProgram), filepath.Join(dir, checkPipe)
-	err = errors.Join(safefs.MkdirAll(dir), copySelf(program), os.Chmod(program, 0o555), unix.Mkfifo(pipe, 0o600), os.Chmod(pipe, 0o622))
+	err = errors.Join(safefs.MkdirAll(dir), copySelf(program), os.Chmod(program, 0o555), unix.Mkfifo(pipe, 0o600),
+		os.Chmod(pipe, 0o622)) //nolint:gosec // only root and this container can reach the pipe
 	if err != nil {
 		return nil, err
 	}

@@ -81,7 +81,7 @@ func attachLoop(image *os.File) (*os.File, error) {
 
 func configureLoop(loop, image int) error {
 	info := unix.LoopInfo64{Flags: unix.LO_FLAGS_READ_ONLY | unix.LO_FLAGS_AUTOCLEAR}
-	err := unix.IoctlLoopConfigure(loop, &unix.LoopConfig{Fd: uint32(image), Info: info})
+	err := unix.IoctlLoopConfigure(loop, &unix.LoopConfig{Fd: uint32(image), Info: info}) //nolint:gosec // a descriptor
 	if !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENOTTY) {
 		return err
 	}

@@ -14,9 +14,9 @@ const jobUmask = 0o027
 // buildSpec describes a container with a read-only root, the host's network,
 // no capability and no device. The grant adds the devices afterwards.
 func buildSpec(r request, runAs account.Identity, mounts []specs.Mount) *specs.Spec {
-	user := specs.User{UID: uint32(runAs.UID), GID: uint32(runAs.GID), Umask: new(uint32(jobUmask))}
+	user := specs.User{UID: uint32(runAs.UID), GID: uint32(runAs.GID), Umask: new(uint32(jobUmask))} //nolint:gosec // ids have 32 bits
 	for _, gid := range runAs.Groups {
-		user.AdditionalGids = append(user.AdditionalGids, uint32(gid))
+		user.AdditionalGids = append(user.AdditionalGids, uint32(gid)) //nolint:gosec // ids have 32 bits
 	}
 	process, linux := r.Config.Process, r.Config.Linux
 	spec := &specs.Spec{

@@ -61,7 +61,7 @@ func parseArgs(args []string) (Entrypoint, error) {
 			return Entrypoint{User: user, ReportPipe: args[1], MountTargets: args[2:end], Command: args[end+1:]}, nil
 		}
 	}
-	return Entrypoint{}, errors.New(Flag + " takes UID,GID[,GID...] REPORT_PIPE [MOUNT_TARGET...] -- COMMAND...")
+	return Entrypoint{}, errors.New(Flag + " takes UID,GID[,GID...] REPORT_PIPE [MOUNT_TARGET...] -- COMMAND [ARGUMENT...]")
 }
 
 // Main takes the arguments after Flag. It replaces this process with the command, or else returns an exit code.
@@ -126,5 +126,5 @@ func (e Entrypoint) verifyAndExec() error {
 	if err != nil && !errors.Is(err, exec.ErrDot) {
 		return err
 	}
-	return fmt.Errorf("exec %q: %w", program, syscall.Exec(program, e.Command, os.Environ())) //nolint:gosec // the job's own command, as its user
+	return fmt.Errorf("exec %q: %w", program, syscall.Exec(program, e.Command, os.Environ()))
 }
