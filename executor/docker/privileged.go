@@ -18,7 +18,7 @@ func checkPrivilegedUser(n *job.Node, j *job.Job, name string) error {
 	if name != j.User && name != j.RunAs.Name {
 		return fmt.Errorf("user %.80q is neither the submitter %s nor the run-as user %s", name, j.User, j.RunAs.Name)
 	}
-	user, err := account.Admit(name, n.Policy)
+	user, err := account.Authorize(name, n.Policy)
 	if err != nil {
 		return err
 	}

@@ -51,7 +51,7 @@ func Read(n *job.Node, commandFile string) (*Container, error) {
 	if err := errors.Join(j.Check(), job.CheckUserName(r.RunAs)); err != nil {
 		return nil, err
 	}
-	if j.RunAs, err = account.Admit(r.RunAs, n.Policy); err != nil {
+	if j.RunAs, err = account.Authorize(r.RunAs, n.Policy); err != nil {
 		return nil, exit.Failure.Wrap(err)
 	}
 	s, err := openStore(n.Policy.Runc)

@@ -107,7 +107,7 @@ func run(args []string) error {
 // movable reports whether anyone but root can change where a mount point's path leads.
 func movable(target string) bool {
 	info, err := os.Lstat(target)
-	return err != nil || info.Mode()&fs.ModeSymlink != 0 || safefs.CheckTrustedProgram(filepath.Dir(target)) != nil
+	return err != nil || info.Mode()&fs.ModeSymlink != 0 || safefs.CheckConfigured(filepath.Dir(target)) != nil
 }
 
 // verifyAndExec returns only on failure.
