@@ -35,7 +35,7 @@ type omission struct {
 	reason string
 }
 
-// An imported is one file's meaning.
+// imported is what one file translates to.
 type imported struct {
 	// table is written even when no setting is in it.
 	table    string

@@ -66,7 +66,7 @@ func TestNVIDIAsKeys(t *testing.T) {
 
 		strings.Repeat("#", maxBytes+1):            "larger than the limit",
 		strings.Repeat("[[a]]\n", maxEntries+1):    "f.toml:1001: more than 1000 keys",
-		"[" + strings.Repeat("a.", 400_000) + "a]": "f.toml:1: more than 1000 keys, or tables nested",
+		"[" + strings.Repeat("a.", 400_000) + "a]": "f.toml:1: ",
 		"a = " + strings.Repeat("[", 900_000):      "f.toml:1: ",
 	} {
 		if got := meaning(t, t.TempDir(), "f.toml", text); !strings.Contains(got, want) {

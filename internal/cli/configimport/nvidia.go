@@ -7,10 +7,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/BurntSushi/toml"
-	"github.com/pelletier/go-toml/v2/unstable"
 
 	"accelgate/internal/sys/tool"
 	"accelgate/internal/text/suggest"
@@ -34,7 +34,7 @@ func withoutCounterpart() map[string]string {
 	)
 	return map[string]string{
 		"disable-require":               "there is no host-wide switch; set NVIDIA_DISABLE_REQUIRE=1 in a container",
-		"swarm-resource":                "Swarm's variables are not read; have the service set NVIDIA_VISIBLE_DEVICES",
+		"swarm-resource":                "Swarm's environment variables are not read; have the service set NVIDIA_VISIBLE_DEVICES",
 		"supported-driver-capabilities": "a container may ask for any driver capability",
 		"features":                      "accelgate has none of these switches",
 		"nvidia-ctk":                    notRun,
@@ -73,7 +73,8 @@ func importNVIDIA(path, text string) (imported, error) {
 	}
 	if len(entries) > 0 && !recognised {
 		first := file.leftOut[0]
-		return imported{}, fmt.Errorf("%s:%d: %s (none of the keys is NVIDIA's; give its config.toml, or a container-executor.cfg)", path, first.line, first.reason)
+		return imported{}, fmt.Errorf("%s:%d: %s (none of the keys is NVIDIA's; give its config.toml, or a container-executor.cfg)",
+			path, first.line, first.reason)
 	}
 	// The table that is open already comes first.
 	order := []string{"policy", "discovery", "runtime"}
@@ -120,28 +121,30 @@ func (f *imported) take(e entry) (known bool, err error) {
 }
 
 func (f *imported) takeSwitch(key string, e entry) error {
-	if e.kind != unstable.Bool {
+	on, isBool := e.value.(bool)
+	if !isBool {
 		return errors.New("has the wrong type; write true or false, without quotes")
 	}
-	f.settings = append(f.settings, setting{key, e.text, e.line, strings.ToLower(e.key)})
+	f.settings = append(f.settings, setting{key, strconv.FormatBool(on), e.line, strings.ToLower(e.key)})
 	return nil
 }
 
 func (f *imported) takeDriverRoot(e entry) error {
-	root := strings.TrimSpace(e.text)
-	if e.kind != unstable.String || (root != "" && !filepath.IsAbs(root)) {
+	root, isText := e.value.(string)
+	if root = strings.TrimSpace(root); !isText || (root != "" && !filepath.IsAbs(root)) {
 		return errors.New(`is not a full path; write it as "/run/nvidia/driver"`)
 	}
 	return f.setText("discovery.driver_root", filepath.Clean("/"+root), e)
 }
 
-// takeRuntimes makes once the choice that NVIDIA's runtime makes at each start: the first that the host has.
+// takeRuntimes picks the first runtime that the host has, as NVIDIA's runtime does at each container start.
 func (f *imported) takeRuntimes(e entry) error {
-	if e.list == nil {
+	list, isList := e.texts()
+	if !isList {
 		return errors.New(`has the wrong type; write a list, such as ["runc", "crun"]`)
 	}
 	var names []string
-	for _, name := range e.list {
+	for _, name := range list {
 		// docker-runc heads older default lists; Docker has long called it runc.
 		if name = strings.TrimSpace(name); name != "docker-runc" && name != "" {
 			names = append(names, name)
@@ -153,7 +156,8 @@ func (f *imported) takeRuntimes(e entry) error {
 	}
 	chosen := names[max(0, slices.IndexFunc(names, func(name string) bool { _, found := locate(name); return found }))]
 	if len(names) > 1 {
-		f.leftOut = append(f.leftOut, omission{e.line, fmt.Sprintf("%q: all but %.100q, since runtime.path names one program", e.key, chosen)})
+		reason := fmt.Sprintf("%q: all but %.100q, since runtime.path names one program", e.key, chosen)
+		f.leftOut = append(f.leftOut, omission{e.line, reason})
 	}
 	path, _ := locate(chosen)
 	return f.setText("runtime.path", path, e)
