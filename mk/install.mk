@@ -12,7 +12,8 @@ manual: need-go
 docs: need-go
 	$(GO) run -trimpath -buildvcs=false ./packaging/manual markdown '$(COMMANDS_PAGE)'
 
-install: build manual
+# With both goals, the jar is built first.
+install: build manual $(filter yarn-jar,$(MAKECMDGOALS))
 	packaging/install '$(BIN)' '$(DESTDIR)' '$(PREFIX)'
 
 uninstall:

@@ -10,8 +10,9 @@ maintainer: ${MAINTAINER}
 license: Apache-2.0
 description: |-
   GPU and FPGA isolation for Hadoop YARN
-  A replacement for the NodeManager's setuid container-executor, and stand-ins
-  for the programs by which the NodeManager and Spark discover devices.
+  A replacement for the NodeManager's setuid container-executor, a class that
+  tells it each job's devices, and shims for the programs by which the
+  NodeManager and Spark discover devices.
   After installing, run "accelgate setup yarn".
 umask: 0o022
 
@@ -21,6 +22,7 @@ contents:
   # Only root can run it until `accelgate setup yarn` gives it the NodeManager's group.
   - { src: usr/lib/accelgate/bin/container-executor, dst: /usr/lib/accelgate/bin/container-executor, file_info: { mode: 0o6050 } }
   - { src: usr/lib/accelgate/yarn, dst: /usr/lib/accelgate/yarn, type: tree }
+  - { src: usr/lib/accelgate/accelgate-yarn.jar, dst: /usr/lib/accelgate/accelgate-yarn.jar }
   - { src: debian/copyright, dst: /usr/share/doc/accelgate-yarn/copyright, packager: deb }
   - { src: accelgate-yarn.changelog.gz, dst: /usr/share/doc/accelgate-yarn/changelog.Debian.gz, packager: deb }
   - { src: debian/accelgate-yarn.lintian-overrides, dst: /usr/share/lintian/overrides/accelgate-yarn, packager: deb }

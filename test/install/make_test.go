@@ -16,12 +16,18 @@ func TestMakeInstall(t *testing.T) {
 	build := func(target string) {
 		testrig.Run(t, "make", "-s", "-C", testrig.Root(t), target, "BIN="+bin, "DESTDIR="+stage, "PREFIX=/opt/ag").Must(t)
 	}
+	testrig.WriteFile(t, bin+"/accelgate-yarn.jar", "built earlier", 0o600)
 	build("install")
 	shipped := testrig.ReadFile(t, config)
 
 	t.Run("nothing is setuid or open to others", func(t *testing.T) {
 		if found := testrig.Run(t, "find", stage, "!", "-type", "l", "-perm", "/6022").Must(t); found != "" {
 			t.Error(found)
+		}
+	})
+	t.Run("a jar that was built is installed for every account to read", func(t *testing.T) {
+		if mode := testrig.Run(t, "stat", "-c", "%a", top+"/lib/accelgate/accelgate-yarn.jar").Must(t); mode != "644\n" {
+			t.Errorf("its mode is %s", mode)
 		}
 	})
 	t.Run("units and the sudoers rule follow PREFIX", func(t *testing.T) {
