@@ -11,7 +11,7 @@ import (
 	"accelgate/config"
 	"accelgate/internal/cli/configimport"
 	"accelgate/internal/cli/configview"
-	"accelgate/internal/cli/doctor"
+	"accelgate/internal/hadoop/nodemanager"
 	"accelgate/internal/text/printable"
 )
 
@@ -41,7 +41,8 @@ Examples:
   accelgate config show --json`,
 			},
 			{
-				Name: "import", Usage: "print Hadoop's container-executor.cfg or NVIDIA's config.toml as accelgate's", ArgsUsage: "FILE [FILE]", Action: importConfig,
+				Name: "import", Usage: "print Hadoop's container-executor.cfg or NVIDIA's config.toml as accelgate's",
+				ArgsUsage: "FILE [FILE]", Action: importConfig,
 				Description: `No file is changed. What has no counterpart is named in a comment, and on
 standard error.
 
@@ -101,8 +102,9 @@ func showConfig(c *cli.Context) error {
 
 // installedExecutorCfg is nil where no executor is installed, or it reads no .cfg.
 func installedExecutorCfg() (*config.ExecutorCfg, error) {
-	_, absent := os.Stat(doctor.InstalledExecutor)
-	switch files, err := config.LoadForExecutor(doctor.InstalledExecutor); {
+	executor := nodemanager.Installed().Executor()
+	_, absent := os.Stat(executor)
+	switch files, err := config.LoadForExecutor(executor); {
 	case err == nil && !files.Config.Defines("executor"):
 		return config.ReadExecutorCfg(files.PolicyFile)
 	case absent == nil:

@@ -27,7 +27,9 @@ Examples:
   accelgate doctor --hadoop-conf conf -D mapreduce.map.resource.yarn.io/gpu=1`,
 		Flags: []cli.Flag{
 			jsonFlag(),
-			&cli.BoolFlag{Name: "probe", Usage: "start a sandbox, and prove that the kernel refuses it the devices", DisableDefaultText: true},
+			&cli.BoolFlag{
+				Name: "probe", Usage: "start a sandbox, and prove that the kernel refuses it the devices", DisableDefaultText: true,
+			},
 			&cli.StringFlag{Name: "hadoop-conf", Usage: "check Hadoop's files in `DIR`, not in $HADOOP_CONF_DIR", TakesFile: true},
 			&cli.StringSliceFlag{Name: "D", Usage: "add a job's setting, as `KEY=VALUE`", KeepSpace: true},
 		},

@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"accelgate/internal/cli/setup"
+	"accelgate/internal/hadoop/nodemanager"
 	"accelgate/internal/sys/safefs"
 	"accelgate/internal/text/printable"
 )
@@ -16,16 +17,17 @@ import (
 func setupCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "setup",
-		Usage:     "wire a container engine or YARN to accelgate, or undo that",
+		Usage:     "configure a container engine or YARN to use accelgate, or undo that",
 		ArgsUsage: "[" + engineNames("|") + "]",
-		Description: `With no argument, it wires whatever is installed. It shows each change,
+		Description: `With no argument, it configures whatever is installed. It shows each change,
 keeps every other setting and comment, saves a backup, and restarts nothing.
-Run by a user, it wires that user's rootless Docker or podman.
+Run by a user, it configures that user's rootless Docker or podman.
 
 Examples:
   sudo accelgate setup --dry-run
   sudo accelgate setup docker --default
   sudo accelgate setup containerd --as nvidia
+  sudo accelgate setup yarn --group hadoop --schedule
   sudo accelgate setup yarn --config-file /opt/hadoop/etc/hadoop/yarn-site.xml
   sudo accelgate setup --undo`,
 		Flags: []cli.Flag{
@@ -34,8 +36,17 @@ Examples:
 			&cli.StringFlag{Name: "config-file", Usage: "change the engine's settings in `FILE`, not in their usual place", TakesFile: true},
 			&cli.BoolFlag{Name: "default", Usage: "make accelgate the engine's default runtime", DisableDefaultText: true},
 			&cli.StringFlag{Name: "as", Usage: "also answer to the runtime `NAME`, such as nvidia"},
-			&cli.BoolFlag{Name: "gpus", Usage: "serve docker run --gpus even where NVIDIA's toolkit does; --gpus=false leaves it alone", DisableDefaultText: true},
+			&cli.BoolFlag{
+				Name: "gpus", DisableDefaultText: true,
+				Usage: "serve docker run --gpus even where NVIDIA's toolkit does; --gpus=false leaves it alone",
+			},
 			&cli.StringFlag{Name: "group", Usage: "the NodeManager's `GROUP`, if yarn-site.xml names none"},
+			&cli.StringFlag{Name: "user", Usage: "the NodeManager's `ACCOUNT`, if it is not yarn or the owner of its local directories"},
+			&cli.BoolFlag{Name: "schedule", Usage: "have YARN schedule this node's GPUs and FPGAs", DisableDefaultText: true},
+			&cli.BoolFlag{
+				Name: "class", Value: true, DisableDefaultText: true,
+				Usage: "use accelgate's executor class for YARN, if installed; --class=false keeps Hadoop's",
+			},
 		},
 		Action: runSetup,
 	}
@@ -51,7 +62,17 @@ func engineNames(separator string) string {
 
 func runSetup(c *cli.Context) error {
 	named := setup.Engine(strings.ToLower(c.Args().First()))
-	options := setup.Options{ConfigFile: c.String("config-file"), As: c.String("as"), Default: c.Bool("default"), Group: c.String("group")}
+	options := setup.Options{
+		ConfigFile: c.String("config-file"), As: c.String("as"), Default: c.Bool("default"),
+		Group: c.String("group"), User: c.String("user"), Schedule: c.Bool("schedule"), StockClass: !c.Bool("class"),
+		Discover: func() (nodemanager.Devices, error) {
+			cfg, err := loadConfig(c)
+			if err != nil {
+				return nodemanager.Devices{}, err
+			}
+			return nodemanager.Discover(c.Context, cfg)
+		},
+	}
 	if c.IsSet("gpus") {
 		options.GPUs = new(c.Bool("gpus"))
 	}
@@ -62,9 +83,9 @@ func runSetup(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	engines, planFor := host.Installed(), host.Wire
+	engines, planFor := host.Installed(), host.Configure
 	if c.Bool("undo") { // an engine's files can outlast the engine
-		engines, planFor = host.Wirable(), host.Unwire
+		engines, planFor = host.Configurable(), host.Undo
 	} else if err := safefs.CheckTrusted(host.Programs); err != nil && host.UserSettings == "" {
 		warn(c, "engines will run these programs as root, and another user could replace them: "+err.Error())
 	}
@@ -77,7 +98,7 @@ func runSetup(c *cli.Context) error {
 	for _, engine := range engines {
 		plan, err := planFor(engine, options)
 		if err == nil {
-			err = carryOut(c, engine, plan)
+			err = applySetup(c, engine, plan)
 		}
 		failures = append(failures, err)
 	}
@@ -85,6 +106,7 @@ func runSetup(c *cli.Context) error {
 }
 
 func checkSetupUsage(c *cli.Context, named setup.Engine) error {
+	forEngines, forYARN := []string{"default", "as"}, []string{"group", "user", "schedule", "class"}
 	switch {
 	case c.NArg() > 1:
 		return errors.New("name one engine, or none for all that are installed")
@@ -94,19 +116,19 @@ func checkSetupUsage(c *cli.Context, named setup.Engine) error {
 		return errors.New("--config-file needs a path, and the name of the engine that reads it")
 	case c.IsSet("config"):
 		return errors.New("setup does not read accelgate's own --config; name an engine's settings with --config-file")
-	case c.Bool("undo") && slices.ContainsFunc([]string{"default", "as", "group"}, c.IsSet):
-		return errors.New("--undo takes back everything, so it goes with none of --default, --as and --group")
+	case c.Bool("undo") && slices.ContainsFunc(slices.Concat(forEngines, forYARN), c.IsSet):
+		return errors.New("--undo takes back everything, so it goes with none of --default, --as, --group, --user, --schedule and --class")
 	case c.IsSet("gpus") && named != "" && named != setup.Docker:
 		return errors.New("--gpus is for docker")
-	case c.IsSet("group") && named != "" && named != setup.YARN:
-		return errors.New("--group is for yarn")
-	case named == setup.YARN && slices.ContainsFunc([]string{"default", "as"}, c.IsSet):
+	case slices.ContainsFunc(forYARN, c.IsSet) && named != "" && named != setup.YARN:
+		return errors.New("--group, --user, --schedule and --class are for yarn")
+	case named == setup.YARN && slices.ContainsFunc(forEngines, c.IsSet):
 		return errors.New("--default and --as are for container engines")
 	}
 	return nil
 }
 
-func carryOut(c *cli.Context, engine setup.Engine, plan setup.Plan) error {
+func applySetup(c *cli.Context, engine setup.Engine, plan setup.Plan) error {
 	blanks := strings.NewReplacer("\r\n", "\n", "\t", "    ")
 	say := func(text string) { fmt.Fprintf(c.App.Writer, "%s: %s\n", engine, printable.Line(text)) }
 	for _, step := range plan.Steps {

@@ -17,8 +17,8 @@ var everyFault = flag.Bool("every-fault", false, "confirm every fault on the rea
 // A trial is a real cluster with two GPUs, and a job that asks for one.
 type trial struct {
 	*yarn.Cluster
-	standIns *testrig.Host
-	job      yarn.Job
+	fakes *testrig.Host
+	job   yarn.Job
 }
 
 // outcome starts the cluster, runs the job, and says what came of it.
@@ -74,10 +74,10 @@ func TestTheRealClusterBreaksAsDoctorSaysAndWorksAfterTheFix(t *testing.T) {
 			testrig.Isolated(t, testrig.V1, func(t *testing.T) {
 				c := newTrial(t)
 				doctor := func() report {
-					return hostOf(t, c.standIns).doctor(t, hadoopArgs(yarn.ConfDir, mapGPUs+"1")...)
+					return hostOf(t, c.fakes).doctor(t, hadoopArgs(yarn.ConfDir, mapGPUs+"1")...)
 				}
-				if sound := doctor(); sound.exit != 0 {
-					t.Fatalf("before the fault: %+v", sound.troubles(""))
+				if healthy := doctor(); healthy.exit != 0 {
+					t.Fatalf("before the fault: %+v", healthy.troubles(""))
 				}
 				fault.cause(t, &c)
 				found := doctor().one(t, fault.id, "error", "")
@@ -87,7 +87,7 @@ func TestTheRealClusterBreaksAsDoctorSaysAndWorksAfterTheFix(t *testing.T) {
 					t.Errorf("the cluster does not show %q", fault.symptom)
 				}
 				if strings.HasPrefix(fault.id, "host.") {
-					hostOf(t, c.standIns).shell(t, found.Fix)
+					hostOf(t, c.fakes).shell(t, found.Fix)
 				} else {
 					paste(t, found.Fix)
 				}
@@ -100,10 +100,10 @@ func TestTheRealClusterBreaksAsDoctorSaysAndWorksAfterTheFix(t *testing.T) {
 }
 
 func newTrial(t *testing.T) trial {
-	standIns := testrig.NewHost(t, 2, 0)
+	fakes := testrig.NewHost(t, 2, 0)
 	script := testrig.Probe(t)
-	for _, gpu := range standIns.Devices {
+	for _, gpu := range fakes.Devices {
 		script += " " + gpu.Path
 	}
-	return trial{yarn.New(t, standIns), standIns, yarn.Job{GPUs: 1, Script: script}}
+	return trial{yarn.New(t, fakes), fakes, yarn.Job{GPUs: 1, Script: script}}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 func TestConfigCheck(t *testing.T) {
-	host := newHost(t).withCards(t)
+	host := newHost(t).withDevices(t)
 	if out := host.run(t, "config", "check").Must(t); out != host.config+" is valid\n" {
 		t.Errorf("got %q", out)
 	}
@@ -80,8 +80,8 @@ func TestConfigShowPrintsAFileOfTheSameMeaning(t *testing.T) {
 // Each file is imported, and then takes the place of the original for the installed executor.
 func TestAnImportedCfgGivesTheExecutorTheSameSettings(t *testing.T) {
 	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
-		standIns := testrig.NewHost(t, 1, 0)
-		host, cluster := hostOf(t, standIns), yarn.New(t, standIns)
+		fakes := testrig.NewHost(t, 1, 0)
+		host, cluster := hostOf(t, fakes), yarn.New(t, fakes)
 		installed, empty := yarn.ConfDir+"/"+cfg, testrig.Dir(t)+"/empty.cfg"
 		write(t, empty, "")
 		inForce := func(file string) (config.Executor, int) {
@@ -92,7 +92,7 @@ func TestAnImportedCfgGivesTheExecutorTheSameSettings(t *testing.T) {
 			return files.Config.Executor, testrig.Finish(t, cluster.Command(t, yarn.Daemons, yarn.Executor, "--checksetup")).Code
 		}
 		for _, path := range append(fieldFiles(t, "executor-cfg/*"), testrig.Root(t)+"/testdata/config/every-key.cfg", empty, "../../testdata/hadoop-conf/working/"+cfg) {
-			standIns.Save(t)
+			fakes.Save(t)
 			write(t, installed, testrig.ReadFile(t, path))
 			want, wantCode := inForce(installed)
 			imported := host.run(t, "config", "import", path).Must(t)
@@ -102,7 +102,7 @@ func TestAnImportedCfgGivesTheExecutorTheSameSettings(t *testing.T) {
 				t.Errorf("%s:\n got %+v, exit %d\nwant %+v, exit %d", filepath.Base(path), got, code, want, wantCode)
 			}
 		}
-		standIns.Save(t)
+		fakes.Save(t)
 		write(t, installed, "\nmin.user.id=700\n")
 		if got := host.shown(t)["executor.min_user_id"]; got != "700 "+installed+":2" {
 			t.Errorf("config show gives %s", got)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"accelgate/internal/hadoop/hadoopconf"
 	"accelgate/internal/testrig"
 )
 
@@ -67,12 +68,18 @@ func hadoopArgs(dir, job string) []string {
 }
 
 func TestWorkingDirectoriesHaveNoFinding(t *testing.T) {
-	host := newHost(t).withCards(t)
+	host := newHost(t).withDevices(t)
 	for name, test := range map[string]struct {
 		edits []edit
 		job   string
 	}{
-		"as it is": {},
+		"as it is":                               {},
+		"a worker has no capacity-scheduler.xml": {edits: []edit{{file: scheduler}}},
+		"accelgate's device plugins in place of Hadoop's": {edits: []edit{
+			{yarnSite, "yarn.io/gpu,yarn.io/fpga", ""}, {cfg, "[gpu]", "[devices]"}, {types, "fpga,", "fpga,example.org/fpga,"},
+			add(yarnSite, hadoopconf.KeyDeviceFramework, "true"), add(yarnSite, "accelgate.yarn.fpga.resource-name", "example.org/fpga"),
+			add(yarnSite, hadoopconf.KeyDeviceClasses, "accelgate.yarn.AccelgateGpuPlugin,accelgate.yarn.AccelgateFpgaPlugin"),
+		}},
 		"the fair scheduler needs no calculator": {edits: []edit{
 			{file: scheduler},
 			add(yarnSite, "yarn.resourcemanager.scheduler.class", "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler"),
@@ -80,7 +87,7 @@ func TestWorkingDirectoriesHaveNoFinding(t *testing.T) {
 		"all in yarn-site.xml": {edits: []edit{
 			{file: scheduler}, {file: types}, add(yarnSite, calculator, dominant), add(yarnSite, "yarn.resource-types", "yarn.io/gpu, yarn.io/fpga"),
 		}},
-		"through a variable":             {edits: []edit{{types, "yarn.io/gpu,", "${device},"}, add(yarnSite, "device", "${env.UNSET_HERE:-yarn.io/gpu}")}},
+		"through a ${…}":                 {edits: []edit{{types, "yarn.io/gpu,", "${device},"}, add(yarnSite, "device", "${env.UNSET_HERE:-yarn.io/gpu}")}},
 		"an empty value changes nothing": {edits: []edit{add(scheduler, calculator, "")}},
 		"a final value outlives a wrong one": {edits: []edit{
 			{scheduler, "</value>", "</value><final>true</final>"}, add(scheduler, calculator, "wrong"),
@@ -91,7 +98,7 @@ func TestWorkingDirectoriesHaveNoFinding(t *testing.T) {
 		"slashes around the cgroup paths": {edits: []edit{{cfg, "=yarn\n", "=/yarn/\n"}, {cfg, "fs/cgroup", "fs/cgroup/"}}},
 		"the default hierarchy":           {edits: []edit{{yarnSite, "<value>/yarn</value>", ""}, {cfg, "=yarn\n", "=hadoop-yarn\n"}}},
 		"no mount-path":                   {edits: []edit{{yarnSite, "<value>/sys/fs/cgroup</value>", ""}}},
-		"some of the cards":               {edits: []edit{{yarnSite, "0:0,1:1", "1:1"}, {yarnSite, ">auto<", ">1<"}}},
+		"some of the devices":             {edits: []edit{{yarnSite, "0:0,1:1", "1:1"}, {yarnSite, ">auto<", ">1<"}}},
 		"units that convert":              {job: mapLicences + "5000m " + mapGPUs + "2000m"},
 		"a huge amount, never converted":  {edits: []edit{{nodeFile, ">40<", ">" + longMax + "<"}}, job: mapLicences + "5"},
 		"Spark shares a GPU among tasks": {
@@ -111,7 +118,7 @@ func TestWorkingDirectoriesHaveNoFinding(t *testing.T) {
 }
 
 func TestEachFaultIsFoundAndItsFixWorks(t *testing.T) {
-	host := newHost(t).withCards(t)
+	host := newHost(t).withDevices(t)
 	for _, test := range []struct {
 		id, name string
 		edit     edit
@@ -127,13 +134,12 @@ func TestEachFaultIsFoundAndItsFixWorks(t *testing.T) {
 		{"resource-type", "a space for a comma", edit{types, "gpu,yarn", "gpu yarn"}, "", types + ":4", "may not be declared"},
 		{"resource-type", "an unset variable", edit{types, "yarn.io/gpu,", "${device},"}, "", types + ":4", "neither these files nor this environment"},
 		{"calculator", "the default", edit{scheduler, "Dominant", "Default"}, "", scheduler + ":4", "counts memory alone"},
-		{"calculator", "no file", edit{file: scheduler}, "", scheduler, "counts memory alone"},
 		{"calculator", "no value", edit{scheduler, dominant, ""}, "", scheduler, "counts memory alone"},
 		{"calculator", "a short name", edit{scheduler, dominant, "DominantResourceCalculator"}, "", scheduler + ":4", "full name"},
 		{"plugin", "off", edit{yarnSite, "yarn.io/gpu,yarn.io/fpga", ""}, "", yarnSite, "yarn.io/gpu is declared"},
 		{"plugin", "fpga off", edit{yarnSite, ",yarn.io/fpga", ""}, "", yarnSite + ":20", "yarn.io/fpga is declared"},
 		{"plugin", "misspelt", edit{yarnSite, "yarn.io/gpu,", "yarn.io/GPU,"}, "", yarnSite + ":20", `no plugin "yarn.io/GPU"`},
-		{"executor", "the default", edit{yarnSite, "LinuxContainerExecutor", "DefaultContainerExecutor"}, "", yarnSite + ":4", "DefaultContainerExecutor"},
+		{"executor", "the default", edit{yarnSite, "AccelgateContainerExecutor", "DefaultContainerExecutor"}, "", yarnSite + ":4", "DefaultContainerExecutor"},
 		{"module", "gpu false", edit{cfg, "[gpu]\nmodule.enabled=true", "[gpu]\nmodule.enabled=false"}, "", cfg + ":5", "[gpu]"},
 		{"module", "no fpga section", edit{cfg, "[fpga]\nmodule.enabled=true", ""}, "", cfg, "[fpga]"},
 		{"module", "device plugins", add(yarnSite, "yarn.nodemanager.pluggable-device-framework.enabled", "true"), "", cfg, "[devices]"},
@@ -166,6 +172,8 @@ func TestEachFaultIsFoundAndItsFixWorks(t *testing.T) {
 		{"units", "half a gpu for the shell", edit{}, "container_resources=vcores=1,yarn.io/gpu=0.5", "", "whole numbers"},
 		{"units", "an unknown unit", edit{}, mapLicences + "5GB", "", `unknown unit "GB"`},
 		{"units", "a unit for gpus", add(types, "yarn.resource-types.yarn.io/gpu.units", "m"), "", types + ":11", "whole devices"},
+		{"framework", "local", edit{mapred, ">yarn<", ">local<"}, "", mapred + ":11", "inside its client"},
+		{"run-as-user", "banned", add(yarnSite, hadoopconf.KeyLocalUser, "yarn"), "", yarnSite + ":31", "banned"},
 		{"maximum", "a request above it", edit{}, mapLicences + "101", types + ":8", "above the maximum of 100"},
 	} {
 		t.Run(test.id+"/"+test.name, func(t *testing.T) {
@@ -191,7 +199,7 @@ func TestEachFaultIsFoundAndItsFixWorks(t *testing.T) {
 }
 
 func TestWarnings(t *testing.T) {
-	host := newHost(t).withCards(t)
+	host := newHost(t).withDevices(t)
 	for name, test := range map[string]struct {
 		edit          edit
 		job, id, says string
@@ -204,6 +212,8 @@ func TestWarnings(t *testing.T) {
 		"a key below a section":  {edit{cfg, "[fpga]", "banned.users=eve\n[fpga]"}, "", "yarn.executor-config", "above the first"},
 		"a quoted list":          {edit{cfg, "min.user.id", "banned.users=\"eve\"\nmin.user.id"}, "", "yarn.executor-config", "remove them"},
 		"a key of Hadoop 1":      {edit{cfg, "min.user.id", "yarn.nodemanager.log-dirs=/logs\nmin.user.id"}, "", "yarn.executor-config", "remove it"},
+		"no framework":           {edit{mapred, ">yarn<", "><"}, "", "yarn.framework", "<value>yarn<"},
+		"more than the node has": {edit{}, mapGPUs + "8", "yarn.maximum", mapGPUs + "2"},
 		"MapReduce's flag":       {edit{mapred, ">1<", ">0<"}, "", "yarn.job-request", "-D" + mapGPUs + "1"},
 		"Spark's flag":           {edit{}, mapGPUs + "0", "yarn.job-request", "--conf spark.executor.resource.gpu.amount=1"},
 		"the shell's flag":       {edit{}, mapGPUs + "0", "yarn.job-request", "-container_resources"},
@@ -235,7 +245,7 @@ func TestFixesLeadFromNothingToAWorkingDirectory(t *testing.T) {
 
 func TestAPropertyInTheWrongFileIsPointedOut(t *testing.T) {
 	dir := workingDirectory(t, edit{file: scheduler}, add(mapred, calculator, dominant))
-	newHost(t).doctor(t, "--hadoop-conf", dir).one(t, "yarn.calculator", "error", "mapred-site.xml:11 says")
+	newHost(t).doctor(t, "--hadoop-conf", dir).one(t, "yarn.calculator", "error", "mapred-site.xml:12 says")
 }
 
 func TestACopiedDirectoryOnALaptop(t *testing.T) {
@@ -299,7 +309,7 @@ func TestFieldDirectories(t *testing.T) {
 		"working":          nil,
 		"cpu-only":         {"yarn.config"},
 		"custom-types":     {"yarn.config", "yarn.docker-policy"},
-		"gpu-docker":       {"yarn.docker-policy", "yarn.job-request", "yarn.typo"},
+		"gpu-docker":       {"yarn.docker-policy", "yarn.fallback", "yarn.job-request", "yarn.typo"},
 		"gpu-no-isolation": {"yarn.cgroups", "yarn.executor", "yarn.group", "yarn.job-request"},
 	}
 	for _, dir := range append(fieldFiles(t, "hadoop-conf/*"), "../../testdata/hadoop-conf/working") {
@@ -335,8 +345,8 @@ func TestTheReportForPeople(t *testing.T) {
 	}
 }
 
-func TestAListMayCountAsTheStandInDoes(t *testing.T) {
-	h := newHost(t).withCards(t)
+func TestAListMayCountAsTheShimDoes(t *testing.T) {
+	h := newHost(t).withDevices(t)
 	directory := workingDirectory(t, edit{yarnSite, "0:0,1:1", "0:1"})
 	h.doctor(t, "--hadoop-conf", directory).one(t, "yarn.allowed-devices", "error", "index")
 	write(t, h.config, testrig.ReadFile(t, h.config)+"[policy]\nallowed = 'gpu=1,fpga=all'\n")
@@ -344,13 +354,13 @@ func TestAListMayCountAsTheStandInDoes(t *testing.T) {
 }
 
 func TestDockerWithoutNoNewPrivileges(t *testing.T) {
-	h, directory := newHost(t).withCards(t), workingDirectory(t)
+	h, directory := newHost(t).withDevices(t), workingDirectory(t)
 	path := filepath.Join(directory, cfg)
 	write(t, path, testrig.ReadFile(t, path)+"\n[docker]\nmodule.enabled=true\ndocker.allowed.rw-mounts=/data\n")
 	found := h.doctor(t, "--hadoop-conf", directory).one(t, "yarn.docker-policy", "warning", "nosuid")
 	_, lines, _ := strings.Cut(found.Fix, "\n")
 	write(t, path, testrig.ReadFile(t, path)+lines)
 	if slices.ContainsFunc(h.doctor(t, "--hadoop-conf", directory).Findings, func(f finding) bool { return f.ID == found.ID }) {
-		t.Errorf("the fix did not fix it: %s", found.Fix)
+		t.Errorf("the finding outlasts its fix: %s", found.Fix)
 	}
 }

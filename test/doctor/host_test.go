@@ -22,7 +22,7 @@ func TestTheProbeInEachCgroupMode(t *testing.T) {
 		host.asNobody().doctor(t, "--probe").one(t, "host.probe", "error", "takes root")
 
 		host.configure(t, "")
-		host.doctor(t, "--probe").one(t, "host.probe", "ok", "a stand-in node")
+		host.doctor(t, "--probe").one(t, "host.probe", "ok", "a fake device")
 		// Every container may open /dev/zero, so this probe has to fail.
 		host.configure(t, "[discovery]\nproviders = ['static']\n[[device]]\nkind = 'gpu'\nindex = 0\nnodes = ['/dev/zero']")
 		host.doctor(t, "--probe").one(t, "host.probe", "error", "did not refuse")
@@ -49,13 +49,13 @@ func nvidiaHost(t *testing.T) (*host, *machine.Machine) {
 	return host, m
 }
 
-func TestCardsAndDrivers(t *testing.T) {
+func TestDevicesAndDrivers(t *testing.T) {
 	const nvidia, amd, display3D = 0x10de, 0x1002, 0x030200
 	for name, test := range map[string]struct {
 		change                  func(m *machine.Machine)
 		id, severity, says, fix string
 	}{
-		"sound": {func(*machine.Machine) {}, "host.driver", "ok", "550.54.15", ""},
+		"healthy": {func(*machine.Machine) {}, "host.driver", "ok", "550.54.15", ""},
 		"no driver": {
 			func(m *machine.Machine) {
 				m.AddPCI(machine.PCI{Address: "0000:61:00.0", Vendor: amd, Device: 0x740f, Class: 0x038000})
@@ -72,7 +72,7 @@ func TestCardsAndDrivers(t *testing.T) {
 		"off the bus":     {func(m *machine.Machine) { m.DropFromSMI("0000:11:00.0") }, "host.device", "error", "gpu=1", "dmesg"},
 		"versions differ": {func(m *machine.Machine) { m.LoadNVIDIA("560.35.03", "12.6") }, "host.driver", "error", "560.35.03", "reboot"},
 		"no libraries":    {func(m *machine.Machine) { m.Remove(machine.LibraryDir) }, "host.driver", "warning", "no libcuda", "driver_root"},
-		"cut into slices": {func(m *machine.Machine) { m.SetMIG("0000:10:00.0", 1, 2) }, "host.devices", "ok", "gpu=0:1", ""},
+		"MIG instances":   {func(m *machine.Machine) { m.SetMIG("0000:10:00.0", 1, 2) }, "host.devices", "ok", "gpu=0:1", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			host, m := nvidiaHost(t)
@@ -88,19 +88,19 @@ func TestCardsAndDrivers(t *testing.T) {
 	}
 }
 
-func TestWhatKeepsSoundDevicesBack(t *testing.T) {
-	standIns := testrig.NewHost(t, 2, 1)
-	host := hostOf(t, standIns)
-	standIns.Accelgate(t, "drain", "gpu=1", "--reason", "hot").Must(t)
+func TestWhatKeepsWorkingDevicesFromUse(t *testing.T) {
+	fakes := testrig.NewHost(t, 2, 1)
+	host := hostOf(t, fakes)
+	fakes.Accelgate(t, "drain", "gpu=1", "--reason", "hot").Must(t)
 	host.shell(t, host.doctor(t).one(t, "host.drained", "warning", `gpu=1 is drained: "hot"`).Fix)
 	host.doctor(t).none(t, "host.drained")
 
-	standIns.Tables, standIns.Runtime = "[policy]\nallowed = 'gpu=all'", "/absent/runc"
-	standIns.Discovery = "providers = ['static', 'script']\nscript = '/absent/discover'"
-	standIns.Save(t)
-	write(t, standIns.StateDir+"/leases", "{")
+	fakes.Tables, fakes.Runtime = "[policy]\nallowed = 'gpu=all'", "/absent/runc"
+	fakes.Discovery = "providers = ['static', 'script']\nscript = '/absent/discover'"
+	fakes.Save(t)
+	write(t, fakes.StateDir+"/leases", "{")
 	report := host.doctor(t)
-	report.one(t, "host.policy", "warning", "keeps back fpga=0")
+	report.one(t, "host.policy", "warning", "excludes fpga=0")
 	report.one(t, "host.discovery", "error", "/absent/discover")
 	report.one(t, "host.state", "error", "/leases")
 	if len(report.troubles("host.runtime")) != 1 {
@@ -120,8 +120,8 @@ func TestABrokenConfigDoesNotHideHadoopsFindings(t *testing.T) {
 
 func TestEngines(t *testing.T) {
 	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
-		standIns := testrig.NewHost(t, 1, 0)
-		host := hostOf(t, standIns)
+		fakes := testrig.NewHost(t, 1, 0)
+		host := hostOf(t, fakes)
 		testrig.Overlay(t, "/usr")
 		testrig.CopyFile(t, testrig.Tool(t, "dockerd"), "/usr/bin/dockerd")
 		testrig.WriteFile(t, "/usr/bin/nvidia-container-runtime-hook", "", 0o755)
@@ -139,8 +139,8 @@ func TestEngines(t *testing.T) {
 		report.none(t, "host.nvidia-toolkit")
 		report.one(t, "host.default-runtime", "warning", "NVIDIA_VISIBLE_DEVICES=all")
 
-		standIns.Tables = "[policy]\naccept_env = false"
-		standIns.Save(t)
+		fakes.Tables = "[policy]\naccept_env = false"
+		fakes.Save(t)
 		host.doctor(t).none(t, "host.default-runtime")
 
 		write(t, "/etc/docker/daemon.json", `{"runtimes": {"accelgate": {"path": "/moved/accelgate-runtime"}}}`)
@@ -193,11 +193,11 @@ func TestCDISpecs(t *testing.T) {
 	})
 }
 
-// What doctor says of the executor is held against what the executor says of itself.
+// What doctor says of the executor is compared with what the executor says of itself.
 func TestTheExecutorsFileAndConfig(t *testing.T) {
 	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
-		standIns := testrig.NewHost(t, 1, 0)
-		host, cluster := hostOf(t, standIns), yarn.New(t, standIns)
+		fakes := testrig.NewHost(t, 1, 0)
+		host, cluster := hostOf(t, fakes), yarn.New(t, fakes)
 		works := func() bool {
 			return testrig.Finish(t, cluster.Command(t, yarn.Daemons, yarn.Executor, "--checksetup")).Code == 0
 		}
@@ -215,7 +215,7 @@ func TestTheExecutorsFileAndConfig(t *testing.T) {
 			{"host.executor", "mode is 6055", func() { testrig.Check(t, os.Chmod(yarn.Executor, setuid|0o005)) }},
 			{"host.executor", "owned by uid 4001", func() { chown(4001, yarn.ID(yarn.Group)) }},
 			{"host.executor", "has the group 4010", func() { chown(0, 4010) }},
-			{"host.executor-config", "writable by others", func() { testrig.Check(t, os.Chmod(yarn.ConfDir, 0o775)) }},
+			{"host.executor-config", "writable by group or others", func() { testrig.Check(t, os.Chmod(yarn.ConfDir, 0o775)) }},
 			{"host.executor-config", "not owned by root", func() { testrig.Check(t, os.Chown(yarn.ConfDir+"/"+cfg, 4000, 0)) }},
 			{"host.executor", "nosuid", func() {
 				testrig.Check(t, syscall.Mount(bin, bin, "", syscall.MS_BIND, ""))
@@ -247,13 +247,13 @@ func TestTheExecutorsFileAndConfig(t *testing.T) {
 
 func TestTheNodeManagersCgroupAndDiscovery(t *testing.T) {
 	testrig.EachMode(t, func(t *testing.T) {
-		standIns := testrig.NewHost(t, 1, 0)
-		host, cluster := hostOf(t, standIns), yarn.New(t, standIns)
+		fakes := testrig.NewHost(t, 1, 0)
+		host, cluster := hostOf(t, fakes), yarn.New(t, fakes)
 		check := func() report { return host.doctor(t, "--hadoop-conf", yarn.ConfDir) }
 		check().one(t, "host.yarn-cgroup", "ok", cluster.CgroupDir)
 
 		testrig.Check(t, os.Remove(cluster.CgroupDir))
-		host.shell(t, check().one(t, "host.yarn-cgroup", "error", "is absent and its parent is root's").Fix)
+		host.shell(t, check().one(t, "host.yarn-cgroup", "error", "is absent and only root can create it").Fix)
 		testrig.Finish(t, cluster.Command(t, yarn.Daemons, "/bin/mkdir", cluster.CgroupDir+"/container")).Must(t)
 		check().none(t, "host.yarn-")
 
@@ -262,6 +262,7 @@ func TestTheNodeManagersCgroupAndDiscovery(t *testing.T) {
 		check().none(t, "host.yarn-")
 
 		cluster.Set(t, yarn.Site, yarn.LinuxExecutor+"cgroups.mount-path", "/run")
-		check().one(t, "host.yarn-cgroup", "error", "not on a cgroup file system")
+		paste(t, check().one(t, "host.yarn-cgroup", "error", "not on a cgroup file system").Fix)
+		check().none(t, "host.yarn-cgroup")
 	})
 }

@@ -36,8 +36,8 @@ func (h *host) configure(t *testing.T, tables string) {
 	write(t, h.config, fmt.Sprintf("state_dir = %q\ndata_dir = %[1]q\n%s", h.stateDir, tables))
 }
 
-// withCards gives it two GPUs and two FPGAs, each with its index as its minor.
-func (h *host) withCards(t *testing.T) *host {
+// withDevices gives it two GPUs and two FPGAs, each with its index as its minor.
+func (h *host) withDevices(t *testing.T) *host {
 	t.Helper()
 	tables, dir := "", testrig.Dir(t)
 	for _, kind := range []string{"gpu", "fpga"} {
@@ -53,9 +53,9 @@ func (h *host) withCards(t *testing.T) *host {
 }
 
 // hostOf uses the configuration of a rig's host.
-func hostOf(t *testing.T, standIns *testrig.Host) *host {
+func hostOf(t *testing.T, fakes *testrig.Host) *host {
 	t.Helper()
-	return &host{program: testrig.Program(t, "accelgate"), config: standIns.Config, stateDir: standIns.StateDir, env: []string{"PATH=/usr/bin:/bin"}}
+	return &host{program: testrig.Program(t, "accelgate"), config: fakes.Config, stateDir: fakes.StateDir, env: []string{"PATH=/usr/bin:/bin"}}
 }
 
 func (h *host) asNobody() *host {

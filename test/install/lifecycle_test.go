@@ -131,7 +131,7 @@ func TestDebInstallsUpgradesAndPurges(t *testing.T) {
 		d.addNodeManager()
 		testrig.Run(t, "tar", "-C", testrig.Busybox(t), "-cf", d.path("/srv/image.tar"), ".").Must(t)
 		stopDocker := d.startDocker(cgroup)
-		d.run("docker import /srv/image.tar standin; ln -s /mnt/" + oldVersion + " /srv/dist; echo 127.0.0.1 $(hostname) >>/etc/hosts")
+		d.run("docker import /srv/image.tar busybox; ln -s /mnt/" + oldVersion + " /srv/dist; echo 127.0.0.1 $(hostname) >>/etc/hosts")
 		stopDocker()
 		fresh := d.contents()
 
@@ -144,7 +144,7 @@ func TestDebInstallsUpgradesAndPurges(t *testing.T) {
 		testrig.WriteFile(t, d.path(testrig.DefaultConfig), config, 0o644)
 		stopDocker = d.startDocker(cgroup)
 		probe := " " + strings.Join(host.Probe(), " ")
-		d.run("docker run --detach --name held --runtime accelgate -e ACCELGATE_DEVICES=gpu:1 standin sleep 3000; accelgate cdi generate")
+		d.run("docker run --detach --name held --runtime accelgate -e ACCELGATE_DEVICES=gpu:1 busybox sleep 3000; accelgate cdi generate")
 		host.CheckProbe(t, d.run("docker exec held"+probe), "gpu0")
 		leases, job := d.run("accelgate status --json"), d.launchJob()
 
@@ -155,7 +155,7 @@ func TestDebInstallsUpgradesAndPurges(t *testing.T) {
 			t.Error("the upgrade changed the configuration or the leases")
 		}
 		host.CheckProbe(t, d.run("docker exec held"+probe), "gpu0")
-		host.CheckProbe(t, d.run("docker run --rm --gpus all standin"+probe), "gpu1")
+		host.CheckProbe(t, d.run("docker run --rm --gpus all busybox"+probe), "gpu1")
 		d.run("setpriv --reuid yarn --regid hadoop --clear-groups " + executor + " --checksetup")
 		if job.Ended() {
 			t.Fatalf("the job ended early: %s", job.Wait())

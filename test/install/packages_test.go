@@ -110,7 +110,8 @@ func TestRPMInstallsIntoAnEmptyRoot(t *testing.T) {
 	testrig.Run(t, "rpm", append([]string{"--root", root, "--install", "--nodeps", "--noscripts"}, matching(t, packages(t, oldVersion)+"/*.rpm")...)...).Must(t)
 	for path, want := range map[string]string{
 		"/usr/bin/accelgate": "755", "/usr/bin/accelgate-hook": "755", wrapper: "755", executor: "6050", testrig.DefaultConfig: "644",
-		"/usr/lib/accelgate/yarn/nvidia-smi": "755", "/usr/lib/systemd/system/multi-user.target.wants/accelgate-refresh.service": "644",
+		jar: "644", "/usr/lib/accelgate/yarn/nvidia-smi": "755",
+		"/usr/lib/systemd/system/multi-user.target.wants/accelgate-refresh.service": "644",
 	} {
 		if got := testrig.Run(t, "stat", "-L", "-c", "%U:%G %a", root+path).Must(t); got != "root:root "+want+"\n" {
 			t.Errorf("%s is %s, want mode %s", path, got, want)
@@ -121,7 +122,7 @@ func TestRPMInstallsIntoAnEmptyRoot(t *testing.T) {
 		return testrig.Run(t, "rpm", append([]string{"--root", root, "--query"}, args...)...).Must(t)
 	}
 	if odd != root+executor+"\n" || query("--file", executor, "--queryformat", "%{NAME}") != "accelgate-yarn" {
-		t.Errorf("setuid, open to others or not root's:\n%s", odd)
+		t.Errorf("setuid, open to others or not owned by root:\n%s", odd)
 	}
 	if got := query("--configfiles", "accelgate"); got != testrig.DefaultConfig+"\n" {
 		t.Errorf("the configuration files are %q", got)

@@ -12,6 +12,7 @@ import (
 
 const (
 	executor = "/usr/lib/accelgate/bin/container-executor"
+	jar      = "/usr/lib/accelgate/accelgate-yarn.jar"
 	yarnSite = "/etc/hadoop/conf/yarn-site.xml"
 )
 
@@ -55,31 +56,32 @@ func TestSetupCommandLine(t *testing.T) {
 		for _, name := range []string{"dockerd", "podman"} {
 			testrig.WriteFile(t, "/usr/local/sbin/"+name, "", 0o755)
 		}
-		wired := func() bool { return testrig.Run(t, "grep", "-q", wrapper, daemonJSON).Code == 0 }
+		configured := func() bool { return testrig.Run(t, "grep", "-q", wrapper, daemonJSON).Code == 0 }
 
 		for _, args := range [][]string{{"docker", "--dry-run"}, {"--dry-run", "docker"}, {"--dry-run"}} {
-			if shown := testrig.Run(t, "accelgate", append([]string{"setup"}, args...)...).Must(t); !strings.Contains(shown, wrapper) || wired() {
+			if shown := testrig.Run(t, "accelgate", append([]string{"setup"}, args...)...).Must(t); !strings.Contains(shown, wrapper) || configured() {
 				t.Errorf("%q wrote the file, or did not show the change:\n%s", args, shown)
 			}
 		}
 		for _, args := range [][]string{
 			{"dokcer"}, {"docker", "podman"}, {"--config-file", "x"}, {"docker", "--as", "runc"}, {"docker", "--as", "a b"},
 			{"docker", "--undo", "--default"}, {"podman", "--gpus"}, {"docker", "--group", "g"}, {"yarn", "--as", "nvidia"},
+			{"docker", "--schedule"}, {"yarn", "--undo", "--schedule"},
 		} {
-			if result := testrig.Run(t, "accelgate", append([]string{"setup"}, args...)...); result.Code != 2 || wired() {
+			if result := testrig.Run(t, "accelgate", append([]string{"setup"}, args...)...); result.Code != 2 || configured() {
 				t.Errorf("want wrong usage: %s", result)
 			}
 		}
 
-		// One engine's broken file does not keep the others from being wired.
+		// One engine's broken file does not keep the others from being configured.
 		testrig.WriteFile(t, daemonJSON, "{,}", 0o644)
 		testrig.Run(t, "accelgate", "setup").MustFail(t, daemonJSON+": line 1")
 		if !strings.Contains(testrig.ReadFile(t, dropIn), wrapper) || testrig.ReadFile(t, daemonJSON) != "{,}" {
-			t.Error("podman is not wired, or the broken file was changed")
+			t.Error("podman is not configured, or the broken file was changed")
 		}
 		testrig.Check(t, os.Remove(daemonJSON))
-		if shown := testrig.Run(t, "accelgate", "setup").Must(t); !wired() || !strings.Contains(shown, "systemctl restart docker") {
-			t.Errorf("Docker is not wired, or its restart is not named:\n%s", shown)
+		if shown := testrig.Run(t, "accelgate", "setup").Must(t); !configured() || !strings.Contains(shown, "systemctl restart docker") {
+			t.Errorf("Docker is not configured, or its restart is not named:\n%s", shown)
 		}
 	})
 }

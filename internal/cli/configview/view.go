@@ -22,8 +22,8 @@ type Setting struct {
 	File  string          `json:"file"`
 	Line  int             `json:"line,omitempty"`
 
-	head, name, literal string
-	// follows names the key that a default is worked out from.
+	header, name, literal string
+	// follows names the key that a default is derived from.
 	follows string
 }
 
@@ -36,14 +36,15 @@ type View struct {
 func Of(cfg *config.Config, hadoop *config.ExecutorCfg) (View, error) {
 	var view View
 	effective := *cfg
-	tidied, err := cfg.StaticDevices()
+	normalized, err := cfg.StaticDevices()
 	if err != nil {
 		return View{}, err
 	}
 	effective.Devices = slices.Clone(cfg.Devices)
-	for i, device := range tidied {
+	for i, device := range normalized {
 		table := &effective.Devices[i]
-		table.Kind, table.ID, table.Name, table.Vendor, table.Model, table.PCI = device.Kind, device.ID, device.Name, device.Vendor, device.Model, device.PCI
+		table.Kind, table.ID, table.Name = device.Kind, device.ID, device.Name
+		table.Vendor, table.Model, table.PCI = device.Vendor, device.Model, device.PCI
 	}
 	if hadoop != nil {
 		effective.Executor = hadoop.Executor
@@ -62,7 +63,8 @@ func Of(cfg *config.Config, hadoop *config.ExecutorCfg) (View, error) {
 		case isExecutors && hadoop != nil && hadoop.Lines[name] > 0:
 			setting.File, setting.Line = hadoop.Path, hadoop.Lines[name]
 		default:
-			if from := map[string]string{"data_dir": "state_dir", "discovery.driver_root": "discovery.root"}[setting.Key]; from != "" && cfg.Defines(from) {
+			from := map[string]string{"data_dir": "state_dir", "discovery.driver_root": "discovery.root"}[setting.Key]
+			if from != "" && cfg.Defines(from) {
 				setting.follows = from
 			}
 		}
@@ -71,7 +73,7 @@ func Of(cfg *config.Config, hadoop *config.ExecutorCfg) (View, error) {
 }
 
 // addTable relies on a struct's values being declared before its tables, as TOML wants them written.
-func (v *View) addTable(prefix, head string, table reflect.Value) error {
+func (v *View) addTable(prefix, header string, table reflect.Value) error {
 	for field, value := range table.Fields() {
 		name := field.Tag.Get("toml")
 		var err error
@@ -83,9 +85,9 @@ func (v *View) addTable(prefix, head string, table reflect.Value) error {
 			for i := 0; i < value.Len() && err == nil; i++ {
 				err = v.addTable(fmt.Sprintf("%s.%d.", name, i), "[["+name+"]]", value.Index(i))
 			}
-		case strings.HasPrefix(head, "[[") && value.IsZero():
+		case strings.HasPrefix(header, "[[") && value.IsZero():
 		default:
-			err = v.add(Setting{Key: prefix + name, head: head, name: name}, value)
+			err = v.add(Setting{Key: prefix + name, header: header, name: name}, value)
 		}
 		if err != nil {
 			return err
@@ -118,7 +120,7 @@ func (v View) Print(out io.Writer) error {
 	for _, setting := range v.Settings {
 		if table := strings.TrimSuffix(setting.Key, setting.name); table != open {
 			open = table
-			text.WriteString("\n" + setting.head + "\n")
+			text.WriteString("\n" + setting.header + "\n")
 		}
 		fmt.Fprintf(&text, "%-*s # %s\n", commentColumn, setting.name+" = "+setting.literal, setting.origin())
 	}

@@ -9,11 +9,11 @@ import (
 	"slices"
 
 	"accelgate/config"
-	"accelgate/devices"
-	"accelgate/internal/inventory/discovery"
+	"accelgate/internal/hadoop/nodemanager"
+	"accelgate/internal/text/textfile"
 )
 
-// A Checkup says what to look at beside the host.
+// A Checkup says what to look at besides the host.
 type Checkup struct {
 	// ConfigPath is accelgate's file; empty for the default.
 	ConfigPath string
@@ -23,21 +23,23 @@ type Checkup struct {
 	Probe bool
 }
 
-// A host is this machine, as its config has accelgate see it.
+// A host is this machine, as accelgate's config describes it.
 type host struct {
 	cfg *config.Config
-	// inventory is discovered anew, since the cache may be what is wrong.
-	inventory devices.Inventory
+	// Devices are discovered anew, since the cache may be what is wrong.
+	nodemanager.Devices
+	// discovered is false if the config could not be read, so that the devices are unknown.
+	discovered bool
 }
 
 // Run makes every check. What keeps one from being made is a finding too.
 func (c Checkup) Run(ctx context.Context) Report {
-	h, findings := host{cfg: config.Default()}, []Finding{}
-	if cfg, err := loadConfig(c.ConfigPath); err != nil {
-		findings = append(findings, badConfig(c.ConfigPath, err))
+	var findings []Finding
+	h, err := discover(ctx, c.ConfigPath)
+	if err != nil {
+		h, findings = host{cfg: config.Default()}, []Finding{badConfig(c.ConfigPath, err)}
 	} else {
-		h = host{cfg, discovery.Run(ctx, cfg).Examine()}
-		findings = slices.Concat(findings, h.checkDevices(), h.checkDrivers(), h.checkService(), h.checkCDI(), h.checkEngines())
+		findings = slices.Concat(c.checkConfigTrusted(), h.checkDevices(), h.checkDrivers(), h.checkService(), h.checkCDI(), h.checkEngines())
 	}
 	findings = append(findings, h.checkCgroups())
 	if c.Probe {
@@ -46,25 +48,35 @@ func (c Checkup) Run(ctx context.Context) Report {
 	if c.Hadoop.Dir == "" {
 		return Report{append(findings, checkInstalledExecutor()...)}
 	}
-	ofFiles, manager := c.Hadoop.check(h.cfg, h.inventory.Devices)
-	if manager != nil {
-		findings = append(findings, manager.check()...)
-	}
-	return Report{append(findings, ofFiles...)}
+	return Report{append(findings, c.Hadoop.check(ctx, h)...)}
 }
 
-func loadConfig(path string) (*config.Config, error) {
-	cfg, err := config.Load(path)
+func discover(ctx context.Context, configPath string) (host, error) {
+	cfg, err := config.Load(configPath)
 	if err != nil {
-		return nil, err
+		return host{}, err
 	}
-	return cfg, cfg.CheckDevices()
+	found, err := nodemanager.Discover(ctx, cfg)
+	return host{cfg, found, true}, err
+}
+
+// checkConfigTrusted finds what the hook and the wrapper refuse. A file named with --config may not be in use yet.
+func (c Checkup) checkConfigTrusted() []Finding {
+	_, err := config.LoadTrusted(c.ConfigPath)
+	if err == nil {
+		return nil
+	}
+	finding := refusal("host.config", "the hook and the wrapper refuse this config", err)
+	if c.ConfigPath != "" && !sameFile(c.ConfigPath, config.DefaultPath) {
+		finding.Severity = Warning
+	}
+	return []Finding{finding}
 }
 
 func badConfig(path string, err error) Finding {
 	path, _ = filepath.Abs(cmp.Or(path, config.DefaultPath)) // as the error has it
 	finding := Finding{
-		ID: "host.config", Severity: Error, Message: err.Error(), File: path, Line: lineIn(err, path),
+		ID: "host.config", Severity: Error, Message: err.Error(), File: path, Line: textfile.Line(err),
 		Fix: "fix the file, then run doctor again for the devices and the engines",
 	}
 	if errors.Is(err, fs.ErrPermission) {

@@ -3,13 +3,15 @@
 package doctor
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
 
+	"accelgate/internal/cli/setup"
 	"accelgate/internal/text/printable"
 )
 
@@ -49,7 +51,7 @@ func (r Report) Count(severity Severity) int {
 	return count
 }
 
-// Print writes the report for people, the errors last, where the eye lands.
+// Print writes the report for people, with the errors last.
 func (r Report) Print(out io.Writer) error {
 	const indent = "\n         "
 	order := []Severity{OK, Warning, Error}
@@ -89,20 +91,21 @@ func counted(count int, noun string) string {
 	return fmt.Sprintf("%d %s", count, noun)
 }
 
-// lineIn recovers the line from an error that starts "file:line:", and is 0 for any other.
-func lineIn(err error, file string) int {
-	digits, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), file+":"), ":")
-	line, _ := strconv.Atoi(digits)
-	return line
+// as returns the finding with another severity.
+func (f Finding) as(severity Severity) Finding {
+	f.Severity = severity
+	return f
 }
 
-// shellWord quotes text, where it needs it, for a command that will be pasted.
-func shellWord(text string) string {
-	special := func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-./:=,+@", r)
-	}
-	if text != "" && !strings.ContainsFunc(text, special) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+func shellWord(text string) string { return setup.ShellWord(text) }
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// isGone is false for a path that this user may not look at.
+func isGone(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
 }

@@ -20,7 +20,7 @@ const maxSpecBytes = 16 << 20
 func (h host) checkCDI() []Finding {
 	var findings []Finding
 	for _, pattern := range []string{"/etc/cdi/*.json", "/etc/cdi/*.yaml", "/run/cdi/*.json", "/run/cdi/*.yaml"} {
-		paths, _ := filepath.Glob(pattern) // the patterns are sound
+		paths, _ := filepath.Glob(pattern) // the patterns are valid
 		for _, path := range paths {
 			findings = append(findings, h.checkSpec(path)...)
 		}
@@ -41,11 +41,11 @@ func (h host) checkSpec(path string) []Finding {
 		return []Finding{finding}
 	}
 	vendor, _, _ := strings.Cut(spec.Kind, "/")
-	ours := vendor == cdi.DefaultVendor || callsAccelgate(spec)
+	ours := cdi.IsOurs(spec)
 	if !ours && vendor != "nvidia.com" {
 		return nil
 	}
-	stale := cmp.Or(cdi.Outdated(h.cfg, h.inventory, spec), staleEdits(spec))
+	stale := cmp.Or(cdi.Outdated(h.cfg, h.Inventory, spec), staleEdits(spec))
 	switch {
 	case !ours:
 		finding.ID = "host.nvidia-toolkit"
@@ -94,15 +94,7 @@ func allEdits(spec specs.Spec) []specs.ContainerEdits {
 	return edits
 }
 
-func callsAccelgate(spec specs.Spec) bool {
-	return slices.ContainsFunc(allEdits(spec), func(edits specs.ContainerEdits) bool {
-		return slices.ContainsFunc(edits.Hooks, func(hook *specs.Hook) bool {
-			return hook != nil && strings.HasPrefix(filepath.Base(hook.Path), "accelgate")
-		})
-	})
-}
-
-// staleEdits names the first thing that a spec says of the host which is no longer so.
+// staleEdits describes the first path or device number in a spec that no longer matches the host.
 func staleEdits(spec specs.Spec) string {
 	for _, edits := range allEdits(spec) {
 		var paths []string
@@ -132,13 +124,14 @@ func staleNode(written *specs.DeviceNode) string {
 	if written == nil {
 		return ""
 	}
-	node, err := devices.Node{Path: written.Path, HostPath: written.HostPath}.Examine()
+	node, err := devices.Node{Path: written.Path, HostPath: written.HostPath}.Stat()
 	if err != nil {
 		return err.Error()
 	}
-	// With no major, the engine takes the host's numbers at each start.
+	// With no major, the engine takes the host's numbers at each container start.
 	if written.Major != 0 && (written.Major != int64(node.Major) || written.Minor != int64(node.Minor)) {
-		return fmt.Sprintf("it gives %.200q the numbers %d:%d, which are now %d:%d", node.Source(), written.Major, written.Minor, node.Major, node.Minor)
+		return fmt.Sprintf("it gives %.200q the numbers %d:%d, which are now %d:%d",
+			node.Source(), written.Major, written.Minor, node.Major, node.Minor)
 	}
 	return ""
 }

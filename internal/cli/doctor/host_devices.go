@@ -14,23 +14,23 @@ import (
 
 func (h host) checkDevices() []Finding {
 	var findings []Finding
-	for _, problem := range h.inventory.Problems {
+	for _, problem := range h.Inventory.Problems {
 		findings = append(findings, Finding{
 			ID: "host.discovery", Severity: Error, Message: problem, File: h.cfg.Path(),
 			Fix: "fix that, or take the provider out of discovery.providers; then:\nsudo accelgate refresh",
 		})
 	}
-	bare := discovery.Driverless(h.cfg)
-	for _, card := range bare {
-		findings = append(findings, noDriver(card))
+	driverless := discovery.Driverless(h.cfg)
+	for _, pci := range driverless {
+		findings = append(findings, noDriver(pci))
 	}
 	var usable []string
-	for _, device := range h.inventory.Devices {
+	for _, device := range h.Inventory.Devices {
 		switch {
 		case device.Usable:
 			usable = append(usable, device.String())
-		case h.isSliced(device):
-		case !slices.ContainsFunc(bare, func(card discovery.BareCard) bool { return card.PCI == device.PCI }):
+		case h.hasMIGInstances(device):
+		case !slices.ContainsFunc(driverless, func(pci discovery.DriverlessDevice) bool { return pci.PCI == device.PCI }):
 			findings = append(findings, h.unusable(device))
 		}
 	}
@@ -43,34 +43,35 @@ func (h host) checkDevices() []Finding {
 	})
 }
 
-// isSliced reports whether a GPU is handed out as MIG slices, which are then what matters.
-func (h host) isSliced(gpu devices.Device) bool {
-	return gpu.Slice == nil && slices.ContainsFunc(h.inventory.Devices, func(other devices.Device) bool {
+// hasMIGInstances reports whether a GPU is handed out as MIG instances, in place of itself.
+func (h host) hasMIGInstances(gpu devices.Device) bool {
+	return gpu.Slice == nil && slices.ContainsFunc(h.Inventory.Devices, func(other devices.Device) bool {
 		return other.Slice != nil && other.Kind == gpu.Kind && other.Index == gpu.Index
 	})
 }
 
-func noDriver(card discovery.BareCard) Finding {
-	finding := Finding{ID: "host.no-driver", Severity: Error, File: "/sys/bus/pci/devices/" + card.PCI}
-	name := fmt.Sprintf("the %s %s at %s (%s)", card.Vendor, strings.ToUpper(string(card.Kind)), card.PCI, card.Model)
-	load := fmt.Sprintf("sudo modprobe %s\necho %s | sudo tee /sys/bus/pci/drivers_probe", card.Needs, card.PCI)
-	if card.Bound == "" {
+func noDriver(pci discovery.DriverlessDevice) Finding {
+	finding := Finding{ID: "host.no-driver", Severity: Error, File: "/sys/bus/pci/devices/" + pci.PCI}
+	name := fmt.Sprintf("the %s %s at %s (%s)", pci.Vendor, strings.ToUpper(string(pci.Kind)), pci.PCI, pci.Model)
+	load := fmt.Sprintf("sudo modprobe %s\necho %s | sudo tee /sys/bus/pci/drivers_probe", pci.Needs, pci.PCI)
+	if pci.Bound == "" {
 		finding.Message = name + " has no driver"
-		finding.Fix = fmt.Sprintf("install the %s driver and load it; if that fails, dmesg says why:\n%s", card.Needs, load)
+		finding.Fix = fmt.Sprintf("install the %s driver and load it; if that fails, dmesg says why:\n%s", pci.Needs, load)
 		return finding
 	}
 	// Another driver may be there on purpose: for a virtual machine, or for a laptop's screen.
 	finding.Severity = Warning
-	finding.Message = fmt.Sprintf("%s is held by the driver %q, so it cannot be handed out; that needs %s", name, card.Bound, card.Needs)
-	finding.Fix = fmt.Sprintf("if nothing uses it, install the %s driver, then:\necho %s | sudo tee %s/driver/unbind\necho | sudo tee %[3]s/driver_override\n%s",
-		card.Needs, card.PCI, finding.File, load)
+	finding.Message = fmt.Sprintf("%s is bound to the driver %q, so it cannot be handed out; that needs %s", name, pci.Bound, pci.Needs)
+	finding.Fix = fmt.Sprintf("if nothing uses it, install the %s driver, then:\necho %s | sudo tee %s/driver/unbind\n"+
+		"echo | sudo tee %[3]s/driver_override\n%s",
+		pci.Needs, pci.PCI, finding.File, load)
 	return finding
 }
 
 func (h host) unusable(device devices.Device) Finding {
 	finding := Finding{
 		ID: "host.device", Severity: Error, Message: fmt.Sprintf("%s is unusable: %s", device, device.Problem),
-		Fix: "see what the kernel says of the card, and once it is fixed, refresh:\nsudo dmesg | grep -iF " +
+		Fix: "see what the kernel says of the device, and once it is fixed, refresh:\nsudo dmesg | grep -iF " +
 			shellWord(cmp.Or(strings.TrimSuffix(device.PCI, ".0"), device.Vendor, string(device.Kind))) + "\nsudo accelgate refresh",
 	}
 	if node, missing := firstMissing(device.Nodes); missing {
@@ -91,7 +92,8 @@ func firstMissing(nodes []devices.Node) (devices.Node, bool) {
 func makeNodeFix(vendor string, minor *int) string {
 	switch {
 	case vendor != "nvidia":
-		return "load the card's driver, or correct the node's path in the config; then have udev make the nodes:\nsudo udevadm trigger --action=add"
+		return "load the device's driver, or correct the node's path in the config; " +
+			"then have udev create the nodes:\nsudo udevadm trigger --action=add"
 	case minor != nil:
 		return fmt.Sprintf("sudo nvidia-modprobe -u -c %d", *minor)
 	}
@@ -100,58 +102,60 @@ func makeNodeFix(vendor string, minor *int) string {
 
 func (h host) checkDrivers() []Finding {
 	var findings []Finding
-	for _, driver := range h.inventory.DriversOf(h.inventory.Devices) {
-		finding := Finding{ID: "host.driver", Severity: OK, Message: strings.TrimSpace(fmt.Sprintf("the %s %s driver is loaded %s", driver.Vendor, driver.Kind, parenthesised(driver.Version)))}
+	for _, driver := range h.Inventory.DriversOf(h.Inventory.Devices) {
+		finding := Finding{ID: "host.driver", Severity: OK, Message: fmt.Sprintf("the %s %s driver is loaded", driver.Vendor, driver.Kind)}
+		if driver.Version != "" {
+			finding.Message += " (" + driver.Version + ")"
+		}
 		switch node, missing := firstMissing(driver.Nodes); {
 		case driver.Problem != "":
 			finding.Severity, finding.Message = Error, fmt.Sprintf("the %s driver: %s", driver.Vendor, driver.Problem)
-			finding.Fix = "after an upgrade, the old kernel module stays until it is unloaded. If the driver's packages have one version:\nsudo reboot"
+			finding.Fix = "after an upgrade, the old kernel module stays until it is unloaded. " +
+				"If the driver's packages have one version:\nsudo reboot"
 		case missing:
 			finding.ID, finding.Severity, finding.File, finding.Fix = "host.no-node", Error, node.Source(), makeNodeFix(driver.Vendor, nil)
 			finding.Message = fmt.Sprintf("%s is missing, and every %s %s needs it", node.Source(), driver.Vendor, driver.Kind)
 		case driver.Vendor == "nvidia" && len(driver.Libraries) == 0:
 			finding.Severity = Warning
-			finding.Message = fmt.Sprintf("none of NVIDIA's libraries is below %q, so containers get the GPU but no libcuda", h.cfg.Discovery.DriverRoot)
-			finding.Fix = fmt.Sprintf("install the driver's libraries; if they are in a driver container, in %s, set under [discovery]:\ndriver_root = \"/run/nvidia/driver\"", h.configPath())
+			finding.Message = fmt.Sprintf("none of NVIDIA's libraries is below %q, so containers get the GPU but no libcuda",
+				h.cfg.Discovery.DriverRoot)
+			finding.Fix = fmt.Sprintf("install the driver's libraries; if they are in a driver container, "+
+				"in %s, set under [discovery]:\ndriver_root = \"/run/nvidia/driver\"", h.configPath())
 		}
 		findings = append(findings, finding)
 	}
 	return findings
 }
 
-func parenthesised(text string) string {
-	if text == "" {
-		return ""
-	}
-	return "(" + text + ")"
-}
-
-// checkService finds what keeps sound devices from being handed out.
+// checkService finds what keeps working devices from being handed out.
 func (h host) checkService() []Finding {
 	var findings []Finding
 	_, ledgerErr := lease.Read(h.cfg)
 	drains, drainsErr := lease.Drains(h.cfg)
 	for _, err := range []error{ledgerErr, drainsErr} {
 		if err != nil {
-			findings = append(findings, Finding{ID: "host.state", Severity: Error, Message: err.Error(), Fix: "do as the message says: no device is handed out until then"})
-		}
-	}
-	allowed, _ := grant.Allowed(h.cfg, h.inventory) // the config's check has read the request
-	var forbidden []string
-	for at, device := range h.inventory.Devices {
-		if drain, drained := drains.Of(device); drained && drain.Is(device) {
 			findings = append(findings, Finding{
-				ID: "host.drained", Severity: Warning, Message: fmt.Sprintf("%s is drained: %q", device, drain.Reason), Fix: "sudo accelgate resume " + device.String(),
+				ID: "host.state", Severity: Error, Message: err.Error(), Fix: "do as the message says: no device is handed out until then",
 			})
 		}
-		if at < len(allowed) && !allowed[at] && !h.isSliced(device) {
+	}
+	allowed, _ := grant.Allowed(h.cfg, h.Inventory) // the config's check has read the request
+	var forbidden []string
+	for at, device := range h.Inventory.Devices {
+		if drain, drained := drains.Of(device); drained && drain.Is(device) {
+			findings = append(findings, Finding{
+				ID: "host.drained", Severity: Warning, Message: fmt.Sprintf("%s is drained: %q", device, drain.Reason),
+				Fix: "sudo accelgate resume " + device.String(),
+			})
+		}
+		if at < len(allowed) && !allowed[at] && !h.hasMIGInstances(device) {
 			forbidden = append(forbidden, device.String())
 		}
 	}
 	if len(forbidden) > 0 {
 		findings = append(findings, Finding{
 			ID: "host.policy", Severity: Warning, File: h.cfg.Path(), Line: h.cfg.Line("policy.allowed"),
-			Message: "policy.allowed keeps back " + strings.Join(forbidden, ", "),
+			Message: "policy.allowed excludes " + strings.Join(forbidden, ", "),
 			Fix:     fmt.Sprintf("unless that is meant, in %s, set under [policy]:\nallowed = \"gpu=all,fpga=all\"", h.configPath()),
 		})
 	}

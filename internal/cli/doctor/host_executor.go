@@ -13,56 +13,60 @@ import (
 	"golang.org/x/sys/unix"
 
 	"accelgate/config"
+	"accelgate/internal/hadoop/hadoopconf"
+	"accelgate/internal/hadoop/nodemanager"
 	"accelgate/internal/sys/safefs"
 )
 
-// InstalledExecutor is where the accelgate-yarn package puts the setuid program.
-const InstalledExecutor = "/usr/lib/accelgate/bin/container-executor"
+// usualGroup is what fixes suggest where no file names the NodeManager's group.
+const usualGroup = "hadoop"
 
 // checkInstalledExecutor runs when no Hadoop directory says which program is in use.
 // Until `setup yarn` gives it a group, nobody can run it, and there is nothing to get wrong.
 func checkInstalledExecutor() []Finding {
-	info, err := os.Stat(InstalledExecutor)
+	const setupCommand = "with the NodeManager's group, and --config-file if yarn-site.xml is not in " + nodemanager.DefaultConfDir +
+		":\nsudo accelgate setup yarn --group " + usualGroup
+	path := nodemanager.Installed().Executor()
+	info, err := os.Stat(path)
 	if err != nil {
 		return nil
 	}
-	if _, gid := owners(info); gid == "0" && info.Mode()&0o001 == 0 {
+	if _, gid := nodemanager.Owners(path); gid == 0 && info.Mode()&0o001 == 0 {
 		return []Finding{{
-			ID: "host.executor", Severity: Warning, File: InstalledExecutor,
-			Message: "the executor is installed, but only root may run it, so no NodeManager does", Fix: "sudo accelgate setup yarn",
+			ID: "host.executor", Severity: Warning, File: path, Fix: setupCommand,
+			Message: "the executor is installed, but only root may run it, so no NodeManager does",
 		}}
 	}
-	findings, _ := checkExecutor(InstalledExecutor, "")
+	findings, _ := checkExecutor(path, "", setupCommand)
 	return findings
 }
 
-func (n *nodeManager) checkExecutor() []Finding {
-	if !exists(n.executor) {
-		message := fmt.Sprintf("the executor %q is not on this host, so its owner and mode were not checked", n.executor)
-		if n.executor == "" {
-			message = keyExecutorPath + " is not set, nor is HADOOP_YARN_HOME, so the executor's owner and mode were not checked"
+func (c *cluster) checkExecutorProgram() []Finding {
+	if !exists(c.executorPath) {
+		cause := fmt.Sprintf("the executor %q is not on this host", c.executorPath)
+		if c.executorPath == "" {
+			cause = hadoopconf.KeyExecutorPath + " is not set, nor is HADOOP_YARN_HOME"
 		}
-		place, _ := n.cluster.daemon.Raw(keyExecutorPath)
+		place, _ := c.daemon.Raw(hadoopconf.KeyExecutorPath)
 		return []Finding{{
-			ID: "host.executor", Severity: Warning, Message: message, File: place.File, Line: place.Line,
-			Fix: "on the NodeManager's host:\nsudo accelgate setup yarn",
+			ID: "host.executor", Severity: Warning, Message: cause + ", so the executor's owner and mode were not checked",
+			File: place.File, Line: place.Line, Fix: "on the NodeManager's host:\n" + c.setupCommand(),
 		}}
 	}
-	checked := n.cluster.executor
-	findings, policyFile := checkExecutor(n.executor, checked.Executor.Group)
-	if policyFile != "" && !sameFile(policyFile, checked.Path) {
+	findings, policyFile := checkExecutor(c.executorPath, c.policy().Group, c.setupCommand())
+	if policyFile != "" && !sameFile(policyFile, c.executor.Path) {
 		findings = append(findings, Finding{
 			ID: "host.executor-config", Severity: Warning, File: policyFile,
-			Message: fmt.Sprintf("the executor reads %q, but Hadoop's files were held against %q", policyFile, checked.Path),
-			Fix:     "keep the two the same, or make the second a link to the first",
+			Message: fmt.Sprintf("the executor reads %q, but Hadoop's files were compared with %q", policyFile, c.executor.Path),
+			Fix:     fmt.Sprintf("make the second a link to the first:\nsudo ln -sb %s %s", shellWord(policyFile), shellWord(c.executor.Path)),
 		})
 	}
 	return findings
 }
 
-// checkExecutor looks at what the program checks of itself, without running it. It returns
-// the file that gives the program its policy, if that is known; else group is taken as its group.
-func checkExecutor(path, group string) (findings []Finding, policyFile string) {
+// checkExecutor checks what the program checks of itself, without running it. It returns the file
+// that gives the program its policy. If that cannot be read, group is taken as the policy's group.
+func checkExecutor(path, group, setupCommand string) (findings []Finding, policyFile string) {
 	program, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return []Finding{{ID: "host.executor", Severity: Warning, File: path, Message: err.Error(), Fix: "sudo accelgate doctor"}}, ""
@@ -70,28 +74,36 @@ func checkExecutor(path, group string) (findings []Finding, policyFile string) {
 	switch files, err := config.LoadForExecutor(program); {
 	case isForeign(program):
 		findings = append(findings, Finding{
-			ID: "host.executor", Severity: Warning, File: program, Fix: "sudo accelgate setup yarn",
+			ID: "host.executor", Severity: Warning, File: program, Fix: setupCommand,
 			Message: "the NodeManager's executor is not accelgate's, so its jobs take no lease, and on cgroup v2 are kept from no device",
 		})
 	case errors.Is(err, fs.ErrPermission):
-		findings = append(findings, Finding{ID: "host.executor-config", Severity: Warning, Message: fmt.Sprintf("%v, so it was not checked", err), Fix: "sudo accelgate doctor"})
+		findings = append(findings, Finding{
+			ID: "host.executor-config", Severity: Warning, Message: fmt.Sprintf("%v, so it was not checked", err), Fix: "sudo accelgate doctor",
+		})
 	case err != nil:
-		findings = append(findings, refusedByExecutor("host.executor-config", "the executor refuses its config, and the NodeManager does not start", err))
+		findings = append(findings, refusal("host.executor-config", "the executor refuses its config, and the NodeManager does not start", err))
+	case files.Config.Executor.Group == "":
+		policyFile, group = files.PolicyFile, ""
+		findings = append(findings, Finding{
+			ID: "host.executor-config", Severity: Error, File: policyFile, Fix: setupCommand,
+			Message: "the executor's config names no group, so it refuses to run and the NodeManager does not start",
+		})
 	default:
 		policyFile, group = files.PolicyFile, files.Config.Executor.Group
 	}
-	faults := append(checkOwnerAndMode(program, group), checkSetuidMount(program)...)
+	faults := append(checkOwnerAndMode(program, group, setupCommand), checkSetuidMount(program)...)
 	if err := safefs.CheckTrusted(filepath.Dir(program)); err != nil {
-		faults = append(faults, refusedByExecutor("host.executor", "another account could put its own program in the executor's place", err))
-		faults[len(faults)-1].Severity = Warning
+		faults = append(faults, refusal("host.executor", "another account could replace the executor", err).as(Warning))
 	}
 	if len(findings)+len(faults) == 0 {
-		faults = []Finding{{ID: "host.executor", Severity: OK, File: program, Message: fmt.Sprintf("%s is setuid root for the group %s, and trusts %s", program, group, policyFile)}}
+		message := fmt.Sprintf("%s is setuid root for the group %s, and trusts %s", program, group, policyFile)
+		faults = []Finding{{ID: "host.executor", Severity: OK, File: program, Message: message}}
 	}
 	return append(findings, faults...), policyFile
 }
 
-// isForeign is false for a program that may not be read, as mode 6050 has it for most users.
+// isForeign is false for a program that may not be read, which mode 6050 means for most users.
 func isForeign(program string) bool {
 	built, err := buildinfo.ReadFile(program)
 	if err != nil {
@@ -100,19 +112,19 @@ func isForeign(program string) bool {
 	return built.Main.Path != "accelgate"
 }
 
-func refusedByExecutor(id, harm string, err error) Finding {
+func refusal(id, harm string, err error) Finding {
 	finding := Finding{ID: id, Severity: Error, Message: harm + ": " + err.Error(), Fix: "do as the message says"}
 	if open, ok := errors.AsType[*safefs.UntrustedError](err); ok {
 		finding.File = open.Path
 		finding.Fix = fmt.Sprintf("sudo chown -h root %[1]s && sudo chmod go-w %[1]s", shellWord(open.Path))
 		if info, err := os.Stat(open.Path); err == nil && (info.Mode()&fs.ModeSticky != 0 || filepath.Dir(open.Path) == "/home") {
-			finding.Fix = fmt.Sprintf("move the executor and its config out of %s, which is not meant to be root's alone", shellWord(open.Path))
+			finding.Fix = fmt.Sprintf("move the files out of %s, which other accounts need to write to", shellWord(open.Path))
 		}
 	}
 	return finding
 }
 
-func checkOwnerAndMode(program, group string) []Finding {
+func checkOwnerAndMode(program, group, setupCommand string) []Finding {
 	var stat unix.Stat_t
 	if err := unix.Stat(program, &stat); err != nil {
 		return nil // EvalSymlinks has just seen it
@@ -120,7 +132,7 @@ func checkOwnerAndMode(program, group string) []Finding {
 	finding := Finding{ID: "host.executor", Severity: Error, File: program}
 	finding.Fix = fmt.Sprintf("sudo chown %s %s && sudo chmod 6050 %[2]s", shellWord("root:"+group), shellWord(program))
 	if group == "" {
-		finding.Fix = "sudo accelgate setup yarn --group hadoop"
+		finding.Fix = setupCommand
 	}
 	const needed, forbidden = unix.S_ISUID | 0o010, 0o023
 	named, err := user.LookupGroup(group)
@@ -133,7 +145,8 @@ func checkOwnerAndMode(program, group string) []Finding {
 		return nil
 	case err != nil:
 		finding.Message = fmt.Sprintf("this host has no group %.80q, which the executor's config names", group)
-		finding.Fix = fmt.Sprintf("name the NodeManager's group there, or make this one and add the NodeManager's account to it:\nsudo groupadd --system %s", shellWord(group))
+		finding.Fix = fmt.Sprintf("name the NodeManager's group there, or create this one and add the NodeManager's account to it:\n"+
+			"sudo groupadd --system %s", shellWord(group))
 	case named.Gid != fmt.Sprint(stat.Gid):
 		finding.Message = fmt.Sprintf("the executor's file has the group %d, but its config names %.80q (%s)", stat.Gid, group, named.Gid)
 	default:
@@ -157,8 +170,9 @@ func checkSetuidMount(program string) []Finding {
 	}
 	return []Finding{{
 		ID: "host.executor", Severity: Error, File: program,
-		Message: fmt.Sprintf("the executor is on %q, which is mounted nosuid or noexec, so it cannot become root and the NodeManager does not start", mountPoint),
-		Fix:     "move it to another disk, or drop those options in /etc/fstab and:\nsudo mount -o remount,suid,exec " + shellWord(mountPoint),
+		Message: fmt.Sprintf("the executor is on %q, which is mounted nosuid or noexec, "+
+			"so it cannot become root and the NodeManager does not start", mountPoint),
+		Fix: "move it to another disk, or drop those options in /etc/fstab and:\nsudo mount -o remount,suid,exec " + shellWord(mountPoint),
 	}}
 }
 

@@ -2,181 +2,160 @@ package doctor
 
 import (
 	"cmp"
-	"errors"
+	"context"
 	"fmt"
-	"io/fs"
 	"os"
-	"os/user"
 	"path/filepath"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 
-	"github.com/moby/sys/mountinfo"
-	"golang.org/x/sys/unix"
+	"accelgate/devices"
+	"accelgate/internal/hadoop/hadoopconf"
+	"accelgate/internal/hadoop/nodemanager"
+	"accelgate/internal/text/textfile"
 )
 
-// A nodeManager is what a Hadoop configuration needs of the host that runs it.
-type nodeManager struct {
-	cluster *cluster
-	// executor is the program's path; empty if the files do not say.
-	executor string
-}
+const maxScriptBytes = 1 << 20
 
-func (c *cluster) nodeManager() *nodeManager {
+// checkNodeManagerHost checks what Hadoop's files need of the host that runs the NodeManager.
+func (c *cluster) checkNodeManagerHost(ctx context.Context) []Finding {
 	if !c.usesLinuxExecutor() {
 		return nil
 	}
-	executor := c.daemon.get(keyExecutorPath).Value
-	if home := cmp.Or(os.Getenv("HADOOP_YARN_HOME"), os.Getenv("HADOOP_HOME")); executor == "" && home != "" {
-		executor = filepath.Join(home, "bin", "container-executor")
+	findings := slices.Concat(c.checkExecutorProgram(), c.checkCgroupDir(), c.checkClassPath(), c.checkContainerHost(ctx))
+	for _, kind := range devices.Kinds() {
+		findings = append(findings, c.checkDiscovery(ctx, kind)...)
 	}
-	return &nodeManager{c, executor}
+	return findings
 }
 
-func (n *nodeManager) check() []Finding {
-	return slices.Concat(n.checkExecutor(), n.checkCgroup(), n.checkDiscovery())
-}
-
-// severity is Error only where the NodeManager's executor is installed. Elsewhere
+// hostSeverity is Error only where the NodeManager's executor is installed. Elsewhere
 // the directory may be a copy, and what this host lacks is no fault.
-func (n *nodeManager) severity() Severity {
-	if exists(n.executor) {
+func (r role) hostSeverity() Severity {
+	if exists(r.executorPath) {
 		return Error
 	}
 	return Warning
 }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-// isGone is false for a path that this user may not look at.
-func isGone(path string) bool {
-	_, err := os.Stat(path)
-	return errors.Is(err, fs.ErrNotExist)
-}
-
-// checkCgroup sees that the NodeManager can make a cgroup for each container.
-func (n *nodeManager) checkCgroup() []Finding {
-	daemon := n.cluster.daemon
-	if len(n.cluster.modules()) == 0 || strings.EqualFold(daemon.get(keyMount).Trimmed(), "true") {
+// checkCgroupDir checks that the NodeManager can create a cgroup for each container.
+func (c *cluster) checkCgroupDir() []Finding {
+	if len(c.modules()) == 0 || c.settings.IsTrue(hadoopconf.KeyCgroupMount) {
 		return nil
 	}
-	finding := Finding{ID: "host.yarn-cgroup", Severity: n.severity()}
-	root := daemon.get(keyMountPath).Trimmed()
-	if root == "" {
-		if root = devicesMountParent(); root == "" {
-			finding = daemon.wrong(finding.ID, "this host has no v1 devices controller, and the NodeManager looks for no other unless it is given a mount-path",
-				keyMountPath, cmp.Or(n.cluster.executor.Executor.Cgroups.Root, usualCgroupRoot), yarnSite)
-			finding.Severity = n.severity()
-			return []Finding{finding}
+	finding := Finding{ID: "host.yarn-cgroup", Severity: c.hostSeverity()}
+	mountPath, ours := c.daemon.get(hadoopconf.KeyCgroupMountPath).Trimmed(), c.policy().Cgroups.Root
+	root := cmp.Or(mountPath, nodemanager.DevicesMountParent())
+	dir := filepath.Join(root, "devices", c.settings.Hierarchy())
+	wrongMountPath := func(message string) []Finding {
+		root := cmp.Or(nodemanager.DevicesMountParent(), nodemanager.CgroupRoot)
+		if ours != "" && nodemanager.OnCgroupFS(filepath.Join(ours, "devices")) {
+			root = ours
 		}
-		if ours := n.cluster.executor.Executor.Cgroups.Root; ours != "" && filepath.Clean(ours) != root {
-			finding = n.cluster.executor.wrong(finding.ID, fmt.Sprintf("the executor's cgroup root is %.80q, but the NodeManager finds this host's at %s", ours, root), "cgroups.root", root)
-			finding.Severity = n.severity()
-			return []Finding{finding}
+		wrong := c.daemon.wrong(finding.ID, message, hadoopconf.KeyCgroupMountPath, root, hadoopconf.YarnSite).as(finding.Severity)
+		if !nodemanager.OnCgroupFS(filepath.Join(root, "devices")) {
+			wrong.Fix = mountCgroupsFix
 		}
-	}
-	dir := filepath.Join(root, "devices", n.cluster.hierarchy())
-	finding.File = dir
-	if !onCgroupFS(dir) {
-		finding.Message = fmt.Sprintf("%q is not on a cgroup file system, so no rule can be set there", dir)
-		finding.Fix = fmt.Sprintf("set %s and the executor's cgroup root to the directory where cgroups are mounted, usually %s", keyMountPath, usualCgroupRoot)
-		return []Finding{finding}
+		return []Finding{wrong}
 	}
 	switch absent := !exists(dir); {
-	case absent && !mayWrite(filepath.Dir(dir)):
-		finding.Message = fmt.Sprintf("the NodeManager's cgroup hierarchy %s is absent and its parent is root's, so the NodeManager cannot make it and does not start", dir)
-	case !absent && !mayWrite(dir):
-		finding.Message = fmt.Sprintf("the NodeManager's cgroup hierarchy %s is root's, so the NodeManager cannot write to it and does not start", dir)
+	case root == "":
+		return wrongMountPath("this host has no v1 devices controller, and the NodeManager looks for no other unless it is given a mount-path")
+	case mountPath == "" && ours != "" && filepath.Clean(ours) != root:
+		message := fmt.Sprintf("the executor's cgroup root is %.80q, but the NodeManager finds this host's at %s", ours, root)
+		return []Finding{c.executor.wrong(finding.ID, message, "cgroups.root", root).as(finding.Severity)}
+	case !nodemanager.OnCgroupFS(dir):
+		return wrongMountPath(fmt.Sprintf("%q is not on a cgroup file system, so no rule can be set there", dir))
+	case absent && !nodemanager.WritableByNonRoot(filepath.Dir(dir)):
+		finding.Message = "is absent and only root can create it"
+	case !absent && !nodemanager.WritableByNonRoot(dir):
+		finding.Message = "is writable only by root"
 	default:
-		return []Finding{{ID: finding.ID, Severity: OK, File: dir, Message: "the NodeManager can make cgroups in " + dir}}
+		return []Finding{{ID: finding.ID, Severity: OK, File: dir, Message: "the NodeManager can create cgroups in " + dir}}
 	}
-	account, group := n.account(), cmp.Or(n.cluster.executor.Executor.Group, "hadoop")
-	rule := fmt.Sprintf("d %s 0755 %s %s", strconv.Quote(dir), strconv.Quote(account), strconv.Quote(group))
-	finding.Fix = fmt.Sprintf("make it for the NodeManager's account, now and at each boot:\nsudo install -d -o %s -g %s %s\n"+
-		"printf '%%s\\n' %s | sudo tee /etc/tmpfiles.d/accelgate-yarn.conf", shellWord(account), shellWord(group), shellWord(dir), shellWord(rule))
+	account, group := c.settings.Account(), cmp.Or(c.policy().Group, usualGroup)
+	finding.File, finding.Message = dir, fmt.Sprintf("the NodeManager's cgroup %s %s, so the NodeManager does not start", dir, finding.Message)
+	finding.Fix = fmt.Sprintf("create it for the NodeManager's account, now and at each boot:\nsudo install -d -o %s -g %s %s\n"+
+		"printf '%%s\\n' %s | sudo tee %s", shellWord(account), shellWord(group), shellWord(dir),
+		shellWord(nodemanager.TmpfilesLine(dir, 0o755, account, group)), nodemanager.TmpfilesPath)
 	return []Finding{finding}
 }
 
-// devicesMountParent is the directory that holds the v1 devices controller, if there is one.
-func devicesMountParent() string {
-	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup")) // unreadable counts as none
-	for _, mount := range mounts {
-		if slices.Contains(strings.Split(mount.VFSOptions, ","), "devices") && onCgroupFS(mount.Mountpoint) && exists(filepath.Join(mount.Mountpoint, "devices.list")) {
-			return filepath.Dir(mount.Mountpoint)
-		}
-	}
-	return ""
-}
-
-// onCgroupFS asks of path, or else of the nearest directory above it that exists.
-func onCgroupFS(path string) bool {
-	var stat unix.Statfs_t
-	err := unix.Statfs(path, &stat)
-	if errors.Is(err, fs.ErrNotExist) && path != filepath.Dir(path) {
-		return onCgroupFS(filepath.Dir(path))
-	}
-	return err == nil && (stat.Type == unix.CGROUP_SUPER_MAGIC || stat.Type == unix.CGROUP2_SUPER_MAGIC)
-}
-
-// mayWrite reports whether dir has been opened to some account but root. No file
-// names the NodeManager's, so which one is not checked.
-func mayWrite(dir string) bool {
-	info, err := os.Stat(dir)
-	if err != nil {
-		return false
-	}
-	uid, gid := owners(info)
-	return uid != "0" || (gid != "0" && info.Mode()&0o020 != 0) || info.Mode()&0o002 != 0
-}
-
-// account guesses the NodeManager's from who owns its local directories.
-func (n *nodeManager) account() string {
-	for _, dir := range n.cluster.daemon.get("yarn.nodemanager.local-dirs").List() {
-		if info, err := os.Stat(strings.TrimPrefix(dir, "file://")); err == nil {
-			uid, _ := owners(info)
-			if owner, err := user.LookupId(uid); err == nil && uid != "0" {
-				return owner.Username
-			}
-		}
-	}
-	return "yarn"
-}
-
-func owners(info fs.FileInfo) (uid, gid string) {
-	stat := info.Sys().(*syscall.Stat_t)
-	return fmt.Sprint(stat.Uid), fmt.Sprint(stat.Gid)
-}
-
-// checkDiscovery sees that the NodeManager finds the program that lists GPUs for it.
-func (n *nodeManager) checkDiscovery() []Finding {
-	daemon := n.cluster.daemon
-	if allowed := daemon.get(keyAllowedGPUs); !slices.Contains(n.cluster.plugins, gpuResource) || (!allowed.Valueless && allowed.Value != "auto") {
+// checkDiscovery checks that Hadoop's plugin for a kind of device, if it is on, can list this host's.
+func (c *cluster) checkDiscovery(ctx context.Context, kind devices.Kind) []Finding {
+	const id, failFast = "host.yarn-discovery", hadoopconf.KeyPlugins + ".fail-fast"
+	resource := hadoopconf.Resource(kind)
+	if !c.wants(kind) || !slices.Contains(c.plugins, resource) {
 		return nil
 	}
-	const program = "nvidia-smi"
-	given := daemon.get(keyGPUDiscovery).Value
-	info, err := os.Stat(given)
-	var message string
+	fault, shims := c.settings.DiscoveryFault(ctx, kind, c.host.Devices), c.prefix().Discovery(kind)
+	hasNone := c.onNode && !c.has(kind) && len(c.host.Inventory.Problems) == 0 && !c.settings.ListsByHand(kind)
+	finding := Finding{ID: id, File: c.path(hadoopconf.YarnSite)}
+	message := fmt.Sprintf("%s, so it cannot list the %ss and does not start; accelgate's shims list those of any vendor", fault, kindName(kind))
 	switch {
-	case err != nil:
-		if slices.ContainsFunc([]string{"/usr/bin/", "/bin/", "/usr/local/nvidia/bin/"}, func(dir string) bool { return exists(dir + program) }) {
+	case hasNone && (fault != "" || c.settings.UsesShims(kind)):
+		if fault == "" && kind == devices.GPU && strings.EqualFold(c.daemon.get(failFast).Trimmed(), "false") {
 			return nil
 		}
-		message = "the NodeManager finds no nvidia-smi on this host"
-	case info.IsDir() && !exists(filepath.Join(given, program)):
-		message = fmt.Sprintf("%q has no nvidia-smi", given)
-	case !info.IsDir() && filepath.Base(given) != program:
-		message = fmt.Sprintf("the NodeManager refuses %q, which is not named nvidia-smi", given)
+		others := slices.DeleteFunc(slices.Clone(c.plugins), func(plugin string) bool { return plugin == resource })
+		message = fmt.Sprintf("the %s plugin is on, but this host has no %s for YARN, so the NodeManager does not start", resource, kindName(kind))
+		finding = c.daemon.wrong(id, message, hadoopconf.KeyPlugins, strings.Join(others, ","), hadoopconf.YarnSite)
+	case fault == "":
+		return nil
+	case !exists(c.prefix().Shims()):
+		if !c.onNode && c.daemon.get(shims[0].Name).Value == shims[0].Value {
+			return nil // right for the host that the files came from
+		}
+		finding.Message = message
+		finding.Fix = "on the NodeManager's host, install accelgate-yarn or run make install; then:\n" + c.setupCommand()
+	case kind == devices.GPU:
+		finding = c.daemon.wrong(id, message, shims[0].Name, shims[0].Value, hadoopconf.YarnSite)
 	default:
+		finding.Message = message
+		finding.Fix = fmt.Sprintf("set %s to %s and %s to %s, as this does:\n%s",
+			shims[0].Name, shims[0].Value, shims[1].Name, shims[1].Value, c.setupCommand())
+	}
+	return []Finding{finding.as(c.hostSeverity())}
+}
+
+// checkClassPath looks for accelgate's jar wherever Hadoop's start scripts would find it. It cannot see
+// what a service unit adds, so only a jar that is named and missing is an error.
+func (c *cluster) checkClassPath() []Finding {
+	if c.executorClass() != hadoopconf.AccelgateExecutorClass || !exists(c.executorPath) {
 		return nil
 	}
-	finding := daemon.wrong("host.yarn-discovery", message+", so it cannot list the GPUs and does not start; accelgate's stand-in lists those of any vendor",
-		keyGPUDiscovery, "/usr/lib/accelgate/yarn", yarnSite) // Hadoop 3.3 takes only a directory
-	finding.Severity = n.severity()
+	jar := filepath.Base(c.prefix().Jar())
+	finding := Finding{
+		ID: "host.yarn-class", Severity: Warning, File: c.path(nodemanager.ShellProfile), Fix: c.classFix(nodemanager.Version{}),
+		Message: "none of Hadoop's scripts puts " + jar + " on the class path, and without it the NodeManager does not start",
+	}
+	if version := nodemanager.FindVersion(c.dir); !version.FitsExecutorClass() {
+		message := fmt.Sprintf("accelgate's executor class needs Hadoop 3.3 or later and this is %s, so the NodeManager does not start", version)
+		return []Finding{c.daemon.wrong(finding.ID, message, hadoopconf.KeyExecutorClass, hadoopconf.LinuxExecutorClass, hadoopconf.YarnSite)}
+	}
+	for _, home := range nodemanager.Homes(c.dir) {
+		if exists(filepath.Join(home, "share/hadoop/yarn/lib", jar)) || exists(filepath.Join(home, "lib", jar)) {
+			return nil
+		}
+	}
+	scripts := []string{c.path("hadoop-env.sh"), c.path("yarn-env.sh")}
+	profiles, _ := os.ReadDir(filepath.Dir(finding.File)) // often absent
+	for _, profile := range profiles {
+		if strings.HasSuffix(profile.Name(), ".sh") {
+			scripts = append(scripts, filepath.Join(filepath.Dir(finding.File), profile.Name()))
+		}
+	}
+	mention := regexp.MustCompile(`(?m)^[^#\n]*?([^\s=:"']*` + regexp.QuoteMeta(jar) + `)`)
+	for _, script := range scripts {
+		text, _ := textfile.Read(script, maxScriptBytes) // an absent script adds nothing
+		for _, named := range mention.FindAllStringSubmatch(text, -1) {
+			if !filepath.IsAbs(named[1]) || !isGone(named[1]) {
+				return nil
+			}
+			finding.Severity, finding.File = Error, script
+			finding.Message = fmt.Sprintf("%q is on the class path but does not exist, so the NodeManager does not start", named[1])
+		}
+	}
 	return []Finding{finding}
 }

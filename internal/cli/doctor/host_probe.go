@@ -11,25 +11,28 @@ import (
 
 const (
 	probeTimeout = time.Minute
-	// standInMajor is set aside for local use. The kernel consults the cgroup before it looks for a driver.
-	standInMajor = 60
+	// fakeMajor is set aside for local use. The kernel consults the cgroup before it looks for a driver.
+	fakeMajor = 60
 )
 
 // probe has a sandbox that was granted nothing try to open every device. It takes no lease.
 func (h host) probe(ctx context.Context) Finding {
 	if err := sandbox.Check(); err != nil {
-		return Finding{ID: "host.probe", Severity: Error, Message: "no sandbox was started: that takes root, outside any user namespace", Fix: "sudo accelgate doctor --probe"}
+		return Finding{
+			ID: "host.probe", Severity: Error, Fix: "sudo accelgate doctor --probe",
+			Message: "no sandbox was started: that takes root, outside any user namespace",
+		}
 	}
 	var nodes []devices.Node
 	var names []string
-	for _, device := range h.inventory.Devices {
+	for _, device := range h.Inventory.Devices {
 		plan := devices.NewPlan(nil)
 		if device.Usable && plan.AddNodes(device.Nodes, nil) == nil {
 			nodes, names = append(nodes, plan.Nodes...), append(names, device.String())
 		}
 	}
 	if len(nodes) == 0 {
-		nodes, names = []devices.Node{{Major: standInMajor}}, []string{"a stand-in node, for want of a usable device"}
+		nodes, names = []devices.Node{{Major: fakeMajor}}, []string{"a fake device, since the host has no usable one"}
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
@@ -39,5 +42,8 @@ func (h host) probe(ctx context.Context) Finding {
 			Fix: "fix any host.cgroup finding, and check that no such node is one that every container has, as /dev/null is",
 		}
 	}
-	return Finding{ID: "host.probe", Severity: OK, Message: "in a sandbox, a permitted device opened, and the kernel refused " + strings.Join(names, ", ")}
+	return Finding{
+		ID: "host.probe", Severity: OK,
+		Message: "in a sandbox, a permitted device opened, and the kernel refused " + strings.Join(names, ", "),
+	}
 }

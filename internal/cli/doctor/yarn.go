@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"accelgate/config"
 	"accelgate/devices"
 	"accelgate/internal/hadoop/hadoopconf"
+	"accelgate/internal/hadoop/nodemanager"
 )
 
 const (
@@ -18,75 +20,84 @@ const (
 // Hadoop names a Hadoop configuration to check.
 type Hadoop struct {
 	Dir string
-	// Job holds a job's settings, laid over mapred-site.xml.
+	// Job holds a job's settings, which override mapred-site.xml.
 	Job []hadoopconf.Property
 }
 
-// A cluster is what a directory says about devices.
+// A cluster is what a directory says about devices, with what this host adds to that.
 type cluster struct {
 	*directory
+	role
+	settings nodemanager.Settings
 	types    []string
 	plugins  []string
 	requests []jobRequest
-	// wanted are the devices that any part is set up for. Every other part must then be too.
-	wanted    []string
-	executor  executorFile
-	inventory []devices.Device
-	allowed   devices.Request // policy.allowed
+	executor executorFile
+	host     host
 }
 
-// check needs nothing of the host, so a copied directory gives the same findings. Two things count
-// if they are there: an [executor] table in ours, and an inventory to hold lists of devices against.
-// It also returns what the files ask of the NodeManager's host, if they could be read.
-func (h Hadoop) check(ours *config.Config, inventory []devices.Device) ([]Finding, *nodeManager) {
-	c := h.read(ours, inventory)
+// check returns the findings on Hadoop's files, after those on what the files need of this host.
+func (h Hadoop) check(ctx context.Context, host host) []Finding {
+	c := h.read(host)
 	if len(c.faults) > 0 {
-		return c.faults, nil
+		return c.faults
 	}
 	findings := slices.Concat(
-		c.checkResourceTypes(), c.checkCalculator(), c.checkPlugins(), c.checkExecutorClass(),
-		c.checkExecutorFile(), c.checkDockerPolicy(), c.checkAllowedGPUs(), c.checkAllowedFPGAs(), c.checkUnits(),
-		c.checkTypos(), c.checkJobRequest(),
+		c.checkNodeManagerHost(ctx),
+		c.checkResourceTypes(), c.checkCalculator(), c.checkPlugins(), c.checkUnmanaged(), c.checkExecutorClass(),
+		c.checkExecutorFile(), c.checkDockerPolicy(), c.checkFallback(), c.checkAllowedGPUs(), c.checkAllowedFPGAs(),
+		c.checkDrained(), c.checkUnits(), c.checkTypos(), c.checkJobRequest(), c.checkFramework(),
 	)
-	manager := c.nodeManager()
-	if len(c.faults) > 0 {
-		return c.faults, nil
+	if len(c.faults) > 0 { // a check met a value that cannot be expanded
+		return c.faults
 	}
-	if (Report{findings}).Count(Error) == 0 {
-		findings = append(findings, c.summary())
-	}
-	return findings, manager
+	return append(findings, c.summary(findings)...)
 }
 
-func (h Hadoop) read(ours *config.Config, inventory []devices.Device) *cluster {
-	c := &cluster{directory: readDirectory(h.Dir, h.Job), inventory: inventory}
-	c.executor = c.readExecutorFile(ours)
-	c.allowed, _ = devices.ParseRequest(ours.Policy.Allowed) // checked with the config
-	types := c.daemon.get(keyTypes)
-	c.types, c.plugins, c.requests = types.List(), readPlugins(c.daemon), readRequests(c.job)
+func (h Hadoop) read(host host) *cluster {
+	c := &cluster{directory: readDirectory(h.Dir, h.Job), host: host}
+	c.settings, c.executor = c.daemon.get, c.readExecutorFile(host.cfg)
+	types := c.daemon.get(hadoopconf.KeyResourceTypes)
+	c.types, c.plugins, c.requests = types.List(), c.settings.Plugins(), readRequests(c.job)
 	if len(c.types) > maxResourceTypes {
-		c.fault(&hadoopconf.Error{File: types.File, Line: types.Line, Err: fmt.Errorf("more than %d resource types, the most that are checked", maxResourceTypes)})
+		err := fmt.Errorf("more than %d resource types, the most that are checked", maxResourceTypes)
+		c.fault(&hadoopconf.Error{File: types.File, Line: types.Line, Err: err})
 	}
 	if len(c.requests) > maxJobRequests {
-		c.fault(&hadoopconf.Error{File: c.path(mapredSite), Err: fmt.Errorf("more than %d requests for resources, the most that are checked", maxJobRequests)})
+		err := fmt.Errorf("more than %d requests for resources, the most that are checked", maxJobRequests)
+		c.fault(&hadoopconf.Error{File: c.path(hadoopconf.MapredSite), Err: err})
 		return c
 	}
-	for _, device := range []string{gpuResource, fpgaResource} {
-		if slices.Contains(c.types, device) || slices.Contains(c.plugins, device) || c.asksFor(device) {
-			c.wanted = append(c.wanted, device)
-		}
-	}
+	c.role = c.findRole()
 	return c
 }
 
-func (c *cluster) summary() Finding {
-	summary := Finding{ID: "yarn.config", Severity: OK, File: c.dir}
-	if len(c.wanted) > 0 {
-		summary.Message = "the files agree on scheduling and isolating " + strings.Join(c.wanted, " and ")
-		return summary
+// policy is the executor's settings.
+func (c *cluster) policy() *config.Executor { return &c.executor.Executor }
+
+func (c *cluster) has(kind devices.Kind) bool { return len(c.host.Offered(kind)) > 0 }
+
+// summary is absent if the files have an error.
+func (c *cluster) summary(findings []Finding) []Finding {
+	found := func(severity Severity) bool {
+		return slices.ContainsFunc(findings, func(f Finding) bool {
+			return f.Severity == severity && strings.HasPrefix(f.ID, "yarn.") && f.ID != "yarn.job-request"
+		})
 	}
-	summary.Severity = Warning
-	summary.Message = fmt.Sprintf("these files set up neither %s nor %s", gpuResource, fpgaResource)
-	summary.Fix = "to see all that GPUs need:\naccelgate doctor --hadoop-conf " + shellWord(c.dir) + " -D mapreduce.map.resource." + gpuResource + "=1"
-	return summary
+	summary, offered := Finding{ID: "yarn.config", Severity: OK, File: c.dir}, strings.Join(c.offers(), " and ")
+	switch {
+	case found(Error):
+		return nil
+	case offered != "" && found(Warning):
+		summary.Message = "the files have no error for " + offered + ", but see the warnings"
+	case offered != "":
+		summary.Message = "the files agree on scheduling and isolating " + offered
+	case len(c.inCluster) > 0 || (c.onNode && len(c.host.Inventory.Devices) == 0):
+		summary.Message = "this host has no device for YARN to schedule, and its NodeManager rightly offers none"
+	default:
+		summary.Severity = Warning
+		summary.Message = fmt.Sprintf("these files set up neither %s nor %s", hadoopconf.GPUResource, hadoopconf.FPGAResource)
+		summary.Fix = "on a node that has devices:\n" + c.setupCommand() + " --schedule"
+	}
+	return []Finding{summary}
 }

@@ -1,168 +1,142 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"accelgate/devices"
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/hadoop/hadoopconf"
 	"accelgate/internal/hadoop/numbering"
 )
 
-const (
-	keyAllowedGPUs    = keyPlugins + ".gpu.allowed-gpu-devices"
-	keyGPUDiscovery   = keyPlugins + ".gpu.path-to-discovery-executables"
-	keyAllowedFPGAs   = keyPlugins + ".fpga.allowed-fpga-devices"
-	keyAvailableFPGAs = keyPlugins + ".fpga.available-devices"
-
-	discoverAll = "auto"
-)
-
-func (c *cluster) checkAllowedGPUs() []Finding {
-	list := c.daemon.get(keyAllowedGPUs)
-	if list.Valueless || list.Value == discoverAll || !slices.Contains(c.wanted, gpuResource) {
-		return nil
-	}
-	cause, fixed := c.gpuListFault(list.Value)
+func (c *cluster) wrongList(what, cause, key, fixed string) []Finding {
 	if cause == "" {
 		return nil
 	}
-	return []Finding{c.daemon.wrong("yarn.allowed-devices", "the list of GPUs "+cause, keyAllowedGPUs, fixed, yarnSite)}
+	return []Finding{c.daemon.wrong("yarn.allowed-devices", "the list of "+what+" "+cause, key, fixed, hadoopconf.YarnSite)}
 }
 
-// gpuListFault gives the list's first fault, and a list that keeps as many of the operator's choices as can be told.
+func (c *cluster) checkAllowedGPUs() []Finding {
+	if !c.wants(devices.GPU) || !c.settings.ListsByHand(devices.GPU) {
+		return nil
+	}
+	cause, fixed := c.gpuListFault(c.daemon.get(hadoopconf.KeyAllowedGPUs).Value)
+	return c.wrongList("GPUs", cause, hadoopconf.KeyAllowedGPUs, fixed)
+}
+
+// gpuListFault returns the list's first fault, and a list that keeps as many of the operator's choices as it can.
 func (c *cluster) gpuListFault(list string) (cause, fixed string) {
-	form := regexp.MustCompile(`^(\d{1,9})(:(\d{1,9}))?$`)
-	known := c.offered(devices.GPU)
-	var causes, kept []string
+	known := c.numbered(devices.GPU)
+	var kept []string
 	indices, minors := map[int]bool{}, map[int]bool{}
-	for item := range strings.SplitSeq(list, ",") {
-		if item = strings.Trim(item, " \t\r\n"); item == "" {
+	for _, item := range hadoopconf.ParseAllowedGPUs(list) {
+		if !item.Valid {
+			cause = cmp.Or(cause, fmt.Sprintf("holds %.40q, which is not INDEX:MINOR, so the NodeManager does not start", item.Text))
+			item.Minor = item.Index
+		}
+		if item.Index < 0 {
 			continue
 		}
-		parts := form.FindStringSubmatch(item)
-		if parts == nil || parts[2] == "" {
-			causes = append(causes, fmt.Sprintf("holds %.40q, which is not INDEX:MINOR, so the NodeManager does not start", item))
-		}
-		if parts == nil {
-			continue
-		}
-		index, _ := strconv.Atoi(parts[1])
-		minor, err := strconv.Atoi(parts[3])
-		if err != nil {
-			minor = index
-		}
-		if indices[index] || minors[minor] {
-			causes = append(causes, fmt.Sprintf("names a GPU twice, at %q", item))
-			continue
-		}
-		indices[index], minors[minor] = true, true
-		if len(known) > 0 && !c.standInLists(index, minor) {
-			causes = append(causes, c.gpuMismatch(index, minor)...)
-			at := slices.IndexFunc(known, func(o numbering.Offered) bool { return o.Device.Index == index })
+		if len(known) > 0 && !c.shimLists(item.Index, item.Minor) {
+			cause = cmp.Or(cause, c.gpuMismatch(item.Index, item.Minor))
+			at := slices.IndexFunc(known, func(o numbering.Offered) bool { return o.Device.Index == item.Index })
 			if at < 0 {
 				continue
 			}
-			minor = known[at].Number
+			item.Minor = known[at].Number
 		}
-		kept = append(kept, fmt.Sprintf("%d:%d", index, minor))
-	}
-	if len(causes) == 0 && len(kept) > 0 {
-		return "", list
+		if indices[item.Index] || minors[item.Minor] {
+			cause = cmp.Or(cause, fmt.Sprintf("names a GPU twice, at %q", item.Text))
+			continue
+		}
+		indices[item.Index], minors[item.Minor] = true, true
+		kept = append(kept, fmt.Sprintf("%d:%d", item.Index, item.Minor))
 	}
 	if len(kept) == 0 {
-		kept = []string{discoverAll}
-	}
-	return append(causes, "is blank, so the NodeManager does not start")[0], strings.Join(kept, ",")
-}
-
-// standInLists is true of an item that counts as the stand-in does, without the cards that policy.allowed forbids.
-func (c *cluster) standInLists(index, minor int) bool {
-	offered := numbering.OfferAllowed(devices.Inventory{Devices: c.inventory}, c.allowed, devices.GPU)
-	return index < len(offered) && offered[index].Number == minor
-}
-
-func (c *cluster) gpuMismatch(index, minor int) []string {
-	card, found := numbering.Find(c.inventory, devices.GPU, minor)
-	switch {
-	case !found:
-		return []string{fmt.Sprintf("names minor %d, which no GPU of this host has (%s)", minor, c.describe(devices.GPU))}
-	case card.Index != index:
-		return []string{fmt.Sprintf("gives minor %d the index %d, but on this host that is %s (%s)", minor, index, card, c.describe(devices.GPU))}
-	}
-	return nil
-}
-
-func (c *cluster) offered(kind devices.Kind) []numbering.Offered {
-	return numbering.Offer(c.inventory, kind)
-}
-
-func (c *cluster) describe(kind devices.Kind) string {
-	var cards []string
-	for _, offered := range c.offered(kind) {
-		cards = append(cards, fmt.Sprintf("%s has minor %d", offered.Device, offered.Number))
-	}
-	return strings.Join(cards, ", ")
-}
-
-func (c *cluster) checkAllowedFPGAs() []Finding {
-	if !slices.Contains(c.wanted, fpgaResource) {
-		return nil
-	}
-	var findings []Finding
-	if list := c.daemon.get(keyAllowedFPGAs); !list.Valueless && !strings.EqualFold(list.Value, discoverAll) {
-		if cause, fixed := c.fpgaMinorsFault(list.Value); cause != "" {
-			findings = append(findings, c.daemon.wrong("yarn.allowed-devices", "the list of allowed FPGAs "+cause, keyAllowedFPGAs, fixed, yarnSite))
-		}
-	}
-	if list := c.daemon.get(keyAvailableFPGAs); !list.Valueless {
-		if cause := c.fpgaListFault(list.Value); cause != "" {
-			findings = append(findings, c.daemon.wrong("yarn.allowed-devices", "the list of available FPGAs "+cause, keyAvailableFPGAs, c.fpgaList(), yarnSite))
-		}
-	}
-	return findings
-}
-
-func (c *cluster) lacksFPGA(minor int) bool {
-	_, found := numbering.Find(c.inventory, devices.FPGA, minor)
-	return !found && len(c.offered(devices.FPGA)) > 0
-}
-
-func (c *cluster) fpgaMinorsFault(list string) (cause, fixed string) {
-	var kept []string
-	for _, item := range regexp.MustCompile(`\b\d\b`).FindAllString(list, -1) {
-		if minor, _ := strconv.Atoi(item); c.lacksFPGA(minor) {
-			cause = fmt.Sprintf("names minor %d, which no FPGA of this host has (%s)", minor, c.describe(devices.FPGA))
-		} else if !slices.Contains(kept, item) {
-			kept = append(kept, item)
-		}
-	}
-	if !regexp.MustCompile(`^(\d,)*\d$`).MatchString(list) {
-		cause = fmt.Sprintf("is %.40q, and the NodeManager starts only with auto, or one-digit minors with commas and no spaces", list)
-	}
-	if len(kept) == 0 {
-		return cause, discoverAll
+		return cmp.Or(cause, "is blank, so the NodeManager does not start"), hadoopconf.AllDevices
 	}
 	return cause, strings.Join(kept, ",")
 }
 
-func (c *cluster) fpgaListFault(list string) string {
-	// The NodeManager's own pattern ends a name in [0-31], which is 0 to 3.
-	form := regexp.MustCompile(`^\w+[0-3]/(\d{1,9}):(\d{1,9})$`)
-	for item := range strings.SplitSeq(strings.TrimRight(list, ","), ",") {
-		parts := form.FindStringSubmatch(item)
-		if parts == nil {
-			return fmt.Sprintf("holds %.40q, and the NodeManager starts only with NAME/MAJOR:MINOR, no spaces, and a name that ends in 0 to 3", item)
+// shimLists is true of an item that is numbered as the shim does it: without the GPUs that policy.allowed forbids.
+func (c *cluster) shimLists(index, minor int) bool {
+	offered := c.host.Offered(devices.GPU)
+	return index < len(offered) && offered[index].Number == minor
+}
+
+func (c *cluster) gpuMismatch(index, minor int) string {
+	if gpu, found := c.find(devices.GPU, minor); found && gpu.Index != index {
+		return fmt.Sprintf("gives minor %d the index %d, but on this host that is %s (%s)", minor, index, gpu, c.describe(devices.GPU))
+	}
+	return c.unknownMinor(devices.GPU, minor)
+}
+
+// unknownMinor is "" if the host has that device, or none of its kind: the files may be another host's.
+func (c *cluster) unknownMinor(kind devices.Kind, minor int) string {
+	if _, found := c.find(kind, minor); found || len(c.numbered(kind)) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("names minor %d, which no %s of this host has (%s)", minor, kindName(kind), c.describe(kind))
+}
+
+func (c *cluster) find(kind devices.Kind, minor int) (devices.Device, bool) {
+	return numbering.Find(c.host.Inventory.Devices, kind, minor)
+}
+
+// numbered lists the host's devices of a kind, whatever policy.allowed says.
+func (c *cluster) numbered(kind devices.Kind) []numbering.Offered {
+	return numbering.Offer(c.host.Inventory.Devices, kind)
+}
+
+func (c *cluster) describe(kind devices.Kind) string {
+	var parts []string
+	for _, offered := range c.numbered(kind) {
+		parts = append(parts, fmt.Sprintf("%s has minor %d", offered.Device, offered.Number))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (c *cluster) checkAllowedFPGAs() []Finding {
+	if !c.wants(devices.FPGA) {
+		return nil
+	}
+	cause, fixed := c.fpgaMinorsFault(c.daemon.get(hadoopconf.KeyAllowedFPGAs).Value)
+	return slices.Concat(
+		c.wrongList("allowed FPGAs", cause, hadoopconf.KeyAllowedFPGAs, fixed),
+		c.wrongList("available FPGAs", c.fpgaListFault(), hadoopconf.KeyAvailableFPGAs, c.fpgaList()),
+	)
+}
+
+func (c *cluster) fpgaMinorsFault(list string) (cause, fixed string) {
+	var kept []string
+	for _, item := range hadoopconf.ParseAllowedFPGAs(list) {
+		if !item.Valid {
+			cause = fmt.Sprintf("is %.40q, and the NodeManager starts only with auto, or one-digit minors with commas and no spaces", list)
 		}
-		minor, _ := strconv.Atoi(parts[2])
-		if c.lacksFPGA(minor) {
-			return fmt.Sprintf("names minor %d, which no FPGA of this host has (%s)", minor, c.describe(devices.FPGA))
+		unknown, digit := c.unknownMinor(devices.FPGA, item.Minor), strconv.Itoa(item.Minor)
+		if cause = cmp.Or(cause, unknown); unknown == "" && len(digit) == 1 && !slices.Contains(kept, digit) {
+			kept = append(kept, digit)
 		}
-		card, _ := numbering.Find(c.inventory, devices.FPGA, minor)
-		if major := majorOf(card); major != 0 && parts[1] != fmt.Sprint(major) {
-			return fmt.Sprintf("gives %s the major %s, but on this host it has %d", card, parts[1], major)
+	}
+	return cause, cmp.Or(strings.Join(kept, ","), hadoopconf.AllDevices)
+}
+
+func (c *cluster) fpgaListFault() string {
+	for _, item := range hadoopconf.ParseAvailableFPGAs(c.daemon.get(hadoopconf.KeyAvailableFPGAs).Value) {
+		if !item.Valid {
+			return fmt.Sprintf("holds %.40q, and the NodeManager starts only with NAME/MAJOR:MINOR, no spaces, "+
+				"and a name that ends in 0 to 3", item.Text)
+		}
+		if unknown := c.unknownMinor(devices.FPGA, item.Minor); unknown != "" {
+			return unknown
+		}
+		fpga, _ := c.find(devices.FPGA, item.Minor)
+		if major := majorOf(fpga); major != 0 && item.Major != major {
+			return fmt.Sprintf("gives %s the major %d, but on this host it has %d", fpga, item.Major, major)
 		}
 	}
 	return ""
@@ -171,23 +145,69 @@ func (c *cluster) fpgaListFault(list string) string {
 // fpgaList is the host's FPGAs in the NodeManager's form, or else an example of that form.
 func (c *cluster) fpgaList() string {
 	var items []string
-	for _, offered := range c.offered(devices.FPGA) {
-		name := offered.Device.Name
-		if !regexp.MustCompile(`^\w+[0-3]$`).MatchString(name) {
-			name = fmt.Sprintf("fpga%d_0", offered.Device.Index)
+	for _, offered := range c.numbered(devices.FPGA) {
+		numbers := fmt.Sprintf("/%d:%d", majorOf(offered.Device), offered.Number)
+		item := offered.Device.Name + numbers
+		if !hadoopconf.ParseAvailableFPGAs(item)[0].Valid {
+			item = fmt.Sprintf("fpga%d_0%s", offered.Device.Index, numbers)
 		}
-		items = append(items, fmt.Sprintf("%s/%d:%d", name, majorOf(offered.Device), offered.Number))
+		items = append(items, item)
 	}
-	if len(items) == 0 {
-		return fmt.Sprintf("acl0/%d:0", c.executor.Executor.FPGA.Major)
-	}
-	return strings.Join(items, ",")
+	return cmp.Or(strings.Join(items, ","), fmt.Sprintf("acl0/%d:0", c.policy().FPGA.Major))
 }
 
-// majorOf is 0 for a card whose node is missing.
-func majorOf(card devices.Device) uint32 {
-	if len(card.Nodes) == 0 {
+// majorOf is 0 for a device whose node is missing.
+func majorOf(device devices.Device) int {
+	if len(device.Nodes) == 0 {
 		return 0
 	}
-	return card.Nodes[0].Major
+	return int(device.Nodes[0].Major)
+}
+
+// scheduled lists the host's devices that Hadoop's plugin hands out, each as an item of the property that limits them.
+func (c *cluster) scheduled(kind devices.Kind) (key string, items []hadoopconf.ListedDevice) {
+	if kind == devices.GPU {
+		key, items = hadoopconf.KeyAllowedGPUs, hadoopconf.ParseAllowedGPUs(c.daemon.get(hadoopconf.KeyAllowedGPUs).Value)
+	} else {
+		key, items = hadoopconf.KeyAllowedFPGAs, hadoopconf.ParseAllowedFPGAs(c.daemon.get(hadoopconf.KeyAllowedFPGAs).Value)
+	}
+	if len(items) > 0 {
+		return key, items
+	}
+	for index, offered := range c.host.Offered(kind) {
+		item := hadoopconf.ListedDevice{Text: fmt.Sprintf("%d:%d", index, offered.Number), Valid: true, Minor: offered.Number}
+		if kind == devices.FPGA {
+			item = hadoopconf.ParseAllowedFPGAs(strconv.Itoa(offered.Number))[0]
+		}
+		items = append(items, item)
+	}
+	return key, items
+}
+
+// checkDrained finds drained devices that Hadoop's own plugin, which knows nothing of drains, still hands out.
+func (c *cluster) checkDrained() []Finding {
+	drains, _ := lease.Drains(c.host.cfg) // host.state reports a list that cannot be read
+	var findings []Finding
+	for _, kind := range devices.Kinds() {
+		key, items := c.scheduled(kind)
+		var drained, others []string
+		for _, item := range items {
+			device, found := c.find(kind, item.Minor)
+			if _, isDrained := drains.Of(device); found && isDrained {
+				drained = append(drained, device.String())
+			} else if item.Valid {
+				others = append(others, item.Text)
+			}
+		}
+		if !c.wants(kind) || len(drained) == 0 {
+			continue
+		}
+		message := fmt.Sprintf("YARN still schedules the drained %s, and each job that it puts there fails", strings.Join(drained, " and "))
+		finding := c.daemon.wrong("yarn.drained", message, key, strings.Join(others, ","), hadoopconf.YarnSite).as(Warning)
+		if len(others) == 0 {
+			finding.Fix = "no other can be listed, so stop the NodeManager, or:\nsudo accelgate resume " + strings.Join(drained, ",")
+		}
+		findings = append(findings, finding)
+	}
+	return findings
 }

@@ -3,7 +3,6 @@ package doctor
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,16 +10,7 @@ import (
 	"accelgate/internal/hadoop/hadoopconf"
 )
 
-const (
-	coreSite          = "core-site.xml"
-	yarnSite          = "yarn-site.xml"
-	resourceTypes     = "resource-types.xml"
-	nodeResources     = "node-resources.xml"
-	capacityScheduler = "capacity-scheduler.xml"
-	mapredSite        = "mapred-site.xml"
-)
-
-// maxFaults keeps one bad variable, used everywhere, from filling the screen.
+// maxFaults keeps one bad ${…}, used everywhere, from filling the screen.
 const maxFaults = 10
 
 // A directory is a Hadoop configuration directory, as each of its readers sees it.
@@ -29,7 +19,7 @@ type directory struct {
 	dir string
 	// written has every property of every file, and the job's, in force or not.
 	written []hadoopconf.Property
-	present map[string]bool
+	files   hadoopconf.Directory
 
 	daemon, node, scheduler, job view
 	// faults are what would stop Hadoop reading the files.
@@ -43,36 +33,34 @@ type view struct {
 }
 
 func readDirectory(dir string, job []hadoopconf.Property) *directory {
-	f := &directory{dir: dir, present: map[string]bool{}}
-	files := map[string][]hadoopconf.Property{}
-	for _, name := range []string{coreSite, yarnSite, resourceTypes, nodeResources, capacityScheduler, mapredSite} {
-		properties, err := hadoopconf.Read(f.path(name))
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		if err != nil {
-			f.fault(err)
-		}
-		f.present[name], files[name] = true, properties
-		f.written = append(f.written, properties...)
+	names := append(hadoopconf.DaemonFiles(), hadoopconf.NodeResources, hadoopconf.CapacityScheduler, hadoopconf.MapredSite)
+	files, faults := hadoopconf.ReadDirectory(dir, names...)
+	f := &directory{dir: dir, files: files}
+	for _, err := range faults {
+		f.fault(err)
 	}
-	if len(f.present) == 0 {
+	if len(files) == 0 {
 		f.faults = append(f.faults, Finding{
-			ID: "yarn.file", Severity: Error, File: f.path(yarnSite),
-			Message: fmt.Sprintf("%q has no %s, nor any other of Hadoop's files", dir, yarnSite),
+			ID: "yarn.file", Severity: Error, File: f.path(hadoopconf.YarnSite),
+			Message: fmt.Sprintf("%q has no %s, nor any other of Hadoop's files", dir, hadoopconf.YarnSite),
 			Fix:     "give --hadoop-conf the NodeManager's configuration directory, often /etc/hadoop/conf or $HADOOP_HOME/etc/hadoop",
 		})
 	}
-	f.written = append(f.written, job...)
-	common := slices.Concat(files[coreSite], files[yarnSite], files[resourceTypes])
-	with := func(more ...[]hadoopconf.Property) view {
-		return view{hadoopconf.Merge(os.LookupEnv, common, slices.Concat(more...)), f}
+	for _, name := range names {
+		f.written = append(f.written, files[name]...)
 	}
+	f.written = append(f.written, job...)
+	with := func(more ...[]hadoopconf.Property) view { return view{files.View(os.LookupEnv, more...), f} }
 	f.daemon = with()
-	f.node = with(files[nodeResources])
-	f.scheduler = with(files[capacityScheduler])
-	f.job = with(files[mapredSite], job)
+	f.node = with(files[hadoopconf.NodeResources])
+	f.scheduler = with(files[hadoopconf.CapacityScheduler])
+	f.job = with(files[hadoopconf.MapredSite], job)
 	return f
+}
+
+func (f *directory) hasFile(name string) bool {
+	_, present := f.files[name]
+	return present
 }
 
 func (f *directory) path(name string) string { return filepath.Join(f.dir, name) }

@@ -6,7 +6,7 @@ func (c *cluster) checkDockerPolicy() []Finding {
 		return nil
 	}
 	finding := c.executor.wrong("yarn.docker-policy", "a job may become root in its container through a setuid program of the image, "+
-		"and leave one of its own in a writable mount; unless those disks are mounted nosuid, that gives it the host", "docker.no_new_privileges", "true")
-	finding.Severity = Warning
-	return []Finding{finding}
+		"and leave one of its own in a writable mount; unless those disks are mounted nosuid, that gives it the host",
+		"docker.no_new_privileges", "true")
+	return []Finding{finding.as(Warning)}
 }

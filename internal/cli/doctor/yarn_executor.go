@@ -11,18 +11,9 @@ import (
 	"strings"
 
 	"accelgate/config"
-)
-
-const (
-	executorCfg = "container-executor.cfg"
-
-	linuxExecutorPrefix = "yarn.nodemanager.linux-container-executor."
-	keyGroup            = linuxExecutorPrefix + "group"
-	keyExecutorPath     = linuxExecutorPrefix + "path"
-	keyHierarchy        = linuxExecutorPrefix + "cgroups.hierarchy"
-	keyMountPath        = linuxExecutorPrefix + "cgroups.mount-path"
-	keyMount            = linuxExecutorPrefix + "cgroups.mount"
-	keyDeviceFramework  = "yarn.nodemanager.pluggable-device-framework.enabled"
+	"accelgate/internal/hadoop/hadoopconf"
+	"accelgate/internal/hadoop/nodemanager"
+	"accelgate/internal/text/textfile"
 )
 
 // An executorFile is the executor's settings: a .cfg, or a TOML file's [executor] table.
@@ -41,11 +32,11 @@ func (c *cluster) readExecutorFile(ours *config.Config) executorFile {
 		}
 		return executorFile{ExecutorCfg: table, isTOML: true}
 	}
-	cfg, err := config.ReadExecutorCfg(c.path(executorCfg))
+	cfg, err := config.ReadExecutorCfg(c.path(nodemanager.ExecutorCfg))
 	if err == nil {
 		return executorFile{ExecutorCfg: cfg}
 	}
-	file := executorFile{ExecutorCfg: &config.ExecutorCfg{Path: c.path(executorCfg), Executor: config.DefaultExecutor()}}
+	file := executorFile{ExecutorCfg: &config.ExecutorCfg{Path: c.path(nodemanager.ExecutorCfg), Executor: config.DefaultExecutor()}}
 	if file.absent = errors.Is(err, fs.ErrNotExist); !file.absent {
 		file.refused = err
 	}
@@ -58,7 +49,7 @@ func (f executorFile) wrong(id, message, name, value string) Finding {
 	key := keys[slices.IndexFunc(keys, func(key config.ExecutorKey) bool { return key.TOML == name })]
 	head, setting := key.Section, key.Name+"="+value
 	if f.isTOML {
-		if value != "true" {
+		if _, err := strconv.Atoi(value); value != "true" && (err != nil || !strings.HasSuffix(name, "_port")) {
 			value = strconv.Quote(value)
 		}
 		head, setting = splitKey("executor." + name)
@@ -76,7 +67,7 @@ func (f executorFile) wrong(id, message, name, value string) Finding {
 		finding.Fix = fmt.Sprintf("in %s, add at the end:\n[%s]\n%s", f.Path, head, setting)
 	}
 	if f.absent {
-		finding.Message += "; there is no " + executorCfg
+		finding.Message += "; there is no " + nodemanager.ExecutorCfg
 	}
 	return finding
 }
@@ -87,7 +78,7 @@ func splitKey(dotted string) (table, key string) {
 }
 
 func (c *cluster) checkExecutorFile() []Finding {
-	if len(c.wanted) == 0 && !c.usesLinuxExecutor() {
+	if len(c.offers()) == 0 && !c.usesLinuxExecutor() {
 		return nil
 	}
 	file := c.executor
@@ -100,55 +91,42 @@ func (c *cluster) checkExecutorFile() []Finding {
 	}
 	if file.refused != nil {
 		return []Finding{{
-			ID: "yarn.file", Severity: Error, File: file.Path, Line: lineIn(file.refused, file.Path), Message: file.refused.Error(),
+			ID: "yarn.file", Severity: Error, File: file.Path, Line: textfile.Line(file.refused), Message: file.refused.Error(),
 			Fix: "fix the file: the executor refuses it, and the NodeManager does not start",
 		}}
 	}
 	var findings []Finding
 	for _, warning := range file.Warnings {
 		id := "yarn.executor-config"
-		if strings.HasPrefix(warning.Message, "unknown ") {
+		if warning.Unknown {
 			id = "yarn.typo"
 		}
 		findings = append(findings, Finding{ID: id, Severity: Warning, Message: warning.Message, File: file.Path, Line: warning.Line, Fix: warning.Fix})
 	}
-	return slices.Concat(findings, c.checkModules(), c.checkCgroups(), c.checkGroup())
+	return slices.Concat(findings, c.checkModules(), c.checkCgroups(), c.checkGroup(), c.checkRunAsUser())
 }
 
-// modules lists the executor's sections that the NodeManager calls on, and whether each is enabled.
-func (c *cluster) modules() map[string]bool {
-	modules := map[string]bool{}
-	if slices.Contains(c.wanted, gpuResource) {
-		modules["gpu"] = c.executor.Executor.GPU.Enabled
+// modules lists the executor's modules that the NodeManager calls.
+func (c *cluster) modules() []string {
+	var modules []string
+	for _, resource := range c.wanted {
+		modules = append(modules, kindOf(resource))
 	}
-	if slices.Contains(c.wanted, fpgaResource) {
-		modules["fpga"] = c.executor.Executor.FPGA.Enabled
-	}
-	if strings.EqualFold(c.daemon.get(keyDeviceFramework).Trimmed(), "true") {
-		modules["devices"] = c.executor.Executor.Devices.Enabled
+	if c.settings.IsTrue(hadoopconf.KeyDeviceFramework) {
+		modules = append(modules, "devices")
 	}
 	return modules
 }
 
 func (c *cluster) checkModules() []Finding {
 	var findings []Finding
-	modules := c.modules()
-	for _, module := range []string{"gpu", "fpga", "devices"} {
-		if enabled, called := modules[module]; called && !enabled {
-			message := fmt.Sprintf("[%s] is not enabled in the executor's config, and the NodeManager calls it before each container, so every job fails", module)
+	for _, module := range c.modules() {
+		if !nodemanager.ModuleEnabled(*c.policy(), module) {
+			message := fmt.Sprintf("[%s] is not enabled in the executor's config, so every job fails while its plugin is on", module)
 			findings = append(findings, c.executor.wrong("yarn.module", message, module+".enabled", "true"))
 		}
 	}
 	return findings
-}
-
-// hierarchy is the NodeManager's, without the slashes that it drops.
-func (c *cluster) hierarchy() string {
-	property := c.daemon.get(keyHierarchy)
-	if property.Valueless {
-		return "hadoop-yarn"
-	}
-	return strings.Trim(property.Value, "/")
 }
 
 func (c *cluster) checkCgroups() []Finding {
@@ -156,54 +134,59 @@ func (c *cluster) checkCgroups() []Finding {
 		return nil
 	}
 	var findings []Finding
-	for _, key := range []string{keyHierarchy, keyMountPath} {
+	for _, key := range []string{hadoopconf.KeyCgroupHierarchy, hadoopconf.KeyCgroupMountPath} {
 		if property := c.daemon.get(key); property.Value != property.Trimmed() || strings.Contains(property.Value, "${") {
 			message := fmt.Sprintf("the NodeManager takes %.80q as it stands for a cgroup's path, so the executor looks elsewhere", property.Value)
-			findings = append(findings, c.daemon.wrong("yarn.cgroups", message, key, c.executorSays(key, property.Trimmed()), yarnSite))
+			findings = append(findings, c.daemon.wrong("yarn.cgroups", message, key, c.cgroupValue(property), hadoopconf.YarnSite))
 		}
 	}
 	if findings != nil {
 		return findings
 	}
-	ours := c.executor.Executor.Cgroups
+	ours := c.policy().Cgroups
 	differs := func(what, name, executors, nodeManagers, key string) {
 		message := fmt.Sprintf("the executor's cgroup %s is %s, but the NodeManager's is %.80q (%s), so every job fails",
 			what, quotedOrUnset(executors), nodeManagers, origin(c.daemon, key))
 		findings = append(findings, c.executor.wrong("yarn.cgroups", message, name, nodeManagers))
 	}
-	if hierarchy := c.hierarchy(); path.Clean("/"+ours.Hierarchy) != path.Clean("/"+hierarchy) {
-		differs("hierarchy", "cgroups.hierarchy", ours.Hierarchy, hierarchy, keyHierarchy)
+	if hierarchy := c.settings.Hierarchy(); path.Clean("/"+ours.Hierarchy) != path.Clean("/"+hierarchy) {
+		differs("hierarchy", "cgroups.hierarchy", ours.Hierarchy, hierarchy, hadoopconf.KeyCgroupHierarchy)
 	}
 	// With no mount-path, the NodeManager looks in /proc/mounts, which only its host can answer.
-	if root := c.daemon.get(keyMountPath); ours.Root == "" || (!root.Valueless && path.Clean(ours.Root) != path.Clean(root.Value)) {
-		differs("root", "cgroups.root", ours.Root, cmp.Or(root.Value, usualCgroupRoot), keyMountPath)
+	if root := c.daemon.get(hadoopconf.KeyCgroupMountPath); ours.Root == "" || (!root.Valueless && path.Clean(ours.Root) != path.Clean(root.Value)) {
+		differs("root", "cgroups.root", ours.Root, cmp.Or(root.Value, nodemanager.DevicesMountParent(), nodemanager.CgroupRoot), hadoopconf.KeyCgroupMountPath)
 	}
 	return findings
 }
 
-const usualCgroupRoot = "/sys/fs/cgroup"
-
-// executorSays gives the executor's counterpart of a cgroup property, or else otherwise.
-func (c *cluster) executorSays(key, otherwise string) string {
-	if key == keyHierarchy {
-		return cmp.Or(c.executor.Executor.Cgroups.Hierarchy, otherwise)
+// cgroupValue returns the executor's counterpart of a cgroup property, or else the property's own usable value.
+func (c *cluster) cgroupValue(property hadoopconf.Property) string {
+	executors, usual := c.policy().Cgroups.Root, nodemanager.CgroupRoot
+	if property.Name == hadoopconf.KeyCgroupHierarchy {
+		executors, usual = c.policy().Cgroups.Hierarchy, nodemanager.DefaultHierarchy
 	}
-	return cmp.Or(c.executor.Executor.Cgroups.Root, otherwise)
+	for _, value := range []string{executors, property.Trimmed()} {
+		if value != "" && !strings.Contains(value, "${") {
+			return value
+		}
+	}
+	return usual
 }
 
 func (c *cluster) checkGroup() []Finding {
-	ours, theirs := c.executor.Executor.Group, c.daemon.get(keyGroup).Trimmed()
+	ours, theirs := c.policy().Group, c.daemon.get(hadoopconf.KeyExecutorGroup).Trimmed()
 	var message string
 	switch {
 	case ours == "":
 		message = "the executor's config names no group, so it refuses to run and the NodeManager does not start"
 	case theirs != "" && theirs != ours:
-		message = fmt.Sprintf("the executor's group is %.80q, but %s says %.80q; the executor runs only if its own file has the group that its config names",
-			ours, origin(c.daemon, keyGroup), theirs)
+		message = fmt.Sprintf("the executor's group is %.80q, but %s says %.80q; "+
+			"the executor runs only if its own file has the group that its config names",
+			ours, origin(c.daemon, hadoopconf.KeyExecutorGroup), theirs)
 	default:
 		return nil
 	}
-	return []Finding{c.executor.wrong("yarn.group", message, "group", cmp.Or(theirs, "hadoop"))}
+	return []Finding{c.executor.wrong("yarn.group", message, "group", cmp.Or(theirs, usualGroup))}
 }
 
 func quotedOrUnset(value string) string {

@@ -23,7 +23,7 @@ func (v view) wrong(id, message, name, value, home string) Finding {
 		finding.Fix = "give the job:\n-D " + shellWord(name+"="+value)
 	case set:
 		finding.Fix = replacement(place, element)
-	case v.directory.present[home]:
+	case v.directory.hasFile(home):
 		finding.File = v.directory.path(home)
 		finding.Fix = fmt.Sprintf("in %s, add above </configuration>:\n%s", finding.File, element)
 	default:
@@ -41,7 +41,7 @@ func propertyXML(name, value string) string {
 	return fmt.Sprintf("<property>\n  <name>%s</name>\n  <value>%s</value>\n</property>", html.EscapeString(name), html.EscapeString(value))
 }
 
-// whyNot answers the operator who says "but I did set that".
+// whyNot explains why a value that the operator did write is not in force.
 func (v view) whyNot(name string) string {
 	inForce, set := v.Raw(name)
 	if expanded := v.get(name); strings.Contains(expanded.Value, "${") {

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"accelgate/internal/hadoop/hadoopconf"
 )
 
 // A jobRequest is a setting by which a job asks for a resource.
@@ -76,12 +78,12 @@ func (c *cluster) asksFor(resource string) bool {
 
 func (c *cluster) checkJobRequest() []Finding {
 	var findings []Finding
-	for _, device := range c.wanted {
-		if c.asksFor(device) {
+	for _, device := range c.offers() {
+		if !isDevice(device) || c.asksFor(device) {
 			continue
 		}
 		findings = append(findings, Finding{
-			ID: "yarn.job-request", Severity: Warning, File: c.path(mapredSite),
+			ID: "yarn.job-request", Severity: Warning, File: c.path(hadoopconf.MapredSite),
 			Message: fmt.Sprintf("nothing here makes jobs ask for %s, and YARN gives none unasked", device),
 			Fix: fmt.Sprintf("have each job ask (give doctor the same setting with -D to check it):\n"+
 				"MapReduce:          -Dmapreduce.map.resource.%[1]s=1\n"+
@@ -90,4 +92,23 @@ func (c *cluster) checkJobRequest() []Finding {
 		})
 	}
 	return findings
+}
+
+// checkFramework finds a MapReduce job that asks for a device but would not run on YARN.
+func (c *cluster) checkFramework() []Finding {
+	asks := slices.ContainsFunc(c.requests, func(request jobRequest) bool {
+		asked, _ := request.amount()
+		return asked.value > 0 && slices.Contains(c.inCluster, request.resource) &&
+			slices.Contains(mapReducePrefixes(), strings.TrimSuffix(request.key, request.resource))
+	})
+	framework := c.job.get(hadoopconf.KeyFramework)
+	if !asks || (!framework.Valueless && framework.Value != "local") {
+		return nil
+	}
+	finding := c.job.wrong("yarn.framework", "MapReduce's framework is local, so the job runs inside its client and YARN gives it no device",
+		hadoopconf.KeyFramework, "yarn", hadoopconf.MapredSite)
+	if framework.Valueless { // the host that submits the job may have a mapred-site.xml of its own
+		finding.Severity = Warning
+	}
+	return []Finding{finding}
 }

@@ -5,35 +5,17 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"accelgate/devices"
+	"accelgate/internal/hadoop/hadoopconf"
 )
 
-const (
-	gpuResource  = "yarn.io/gpu"
-	fpgaResource = "yarn.io/fpga"
-
-	keyTypes         = "yarn.resource-types"
-	keyPlugins       = "yarn.nodemanager.resource-plugins"
-	keyScheduler     = "yarn.resourcemanager.scheduler.class"
-	keyCalculator    = "yarn.scheduler.capacity.resource-calculator"
-	keyExecutorClass = "yarn.nodemanager.container-executor.class"
-
-	dominantCalculator = "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator"
-	linuxExecutor      = "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor"
-)
-
-func isDevice(resource string) bool { return resource == gpuResource || resource == fpgaResource }
+func isDevice(resource string) bool {
+	return resource == hadoopconf.GPUResource || resource == hadoopconf.FPGAResource
+}
 
 // kindOf turns yarn.io/gpu into gpu.
 func kindOf(resource string) string { return strings.TrimPrefix(resource, "yarn.io/") }
-
-// readPlugins splits as the NodeManager does: at commas only, and a blank item counts.
-func readPlugins(daemon view) []string {
-	var plugins []string
-	for _, item := range strings.FieldsFunc(daemon.get(keyPlugins).Value, func(r rune) bool { return r == ',' }) {
-		plugins = append(plugins, strings.Trim(item, " \t\r\n"))
-	}
-	return plugins
-}
 
 func (c *cluster) checkResourceTypes() []Finding {
 	validName := regexp.MustCompile(`^(([[:alnum:]]([[:alnum:]-]*[[:alnum:]])?\.)*[[:alnum:]]([[:alnum:]-]*[[:alnum:]])?/)?[[:alpha:]][\w.-]*$`)
@@ -48,12 +30,12 @@ func (c *cluster) checkResourceTypes() []Finding {
 			fixed = append(fixed, name)
 		}
 	}
-	for _, device := range c.wanted {
+	for _, device := range c.inCluster {
 		if slices.Contains(c.types, device) {
 			continue
 		}
 		cause := "a job asks for " + device
-		if slices.Contains(c.plugins, device) {
+		if slices.Contains(c.plugins, device) || slices.Contains(c.byDevicePlugin, device) {
 			cause = "the NodeManager's " + device + " plugin is on"
 		}
 		causes = append(causes, cause+", but it is not a declared resource type, so none is ever scheduled")
@@ -62,7 +44,7 @@ func (c *cluster) checkResourceTypes() []Finding {
 	if len(causes) == 0 {
 		return nil
 	}
-	return []Finding{c.daemon.wrong("yarn.resource-type", strings.Join(causes, "; "), keyTypes, strings.Join(fixed, ","), resourceTypes)}
+	return []Finding{c.daemon.wrong("yarn.resource-type", strings.Join(causes, "; "), hadoopconf.KeyResourceTypes, strings.Join(fixed, ","), hadoopconf.ResourceTypes)}
 }
 
 func (c *cluster) checkPlugins() []Finding {
@@ -71,6 +53,9 @@ func (c *cluster) checkPlugins() []Finding {
 		if !isDevice(plugin) {
 			causes = append(causes, fmt.Sprintf("the NodeManager has no plugin %.80q, and does not start", plugin))
 			break
+		}
+		if !slices.Contains(c.wanted, plugin) {
+			causes = append(causes, "Hadoop's "+plugin+" plugin is on beside accelgate's device plugin, so the NodeManager does not start")
 		}
 	}
 	for _, device := range c.wanted {
@@ -82,42 +67,58 @@ func (c *cluster) checkPlugins() []Finding {
 			cause = device + " is declared"
 		}
 		causes = append(causes, cause+", but the NodeManager's plugin is off, so the node hands out none")
+		if !c.has(devices.Kind(kindOf(device))) {
+			causes = append(causes, "leave it off on a node that has no such device, as this host has none")
+		}
 	}
 	if len(causes) == 0 {
 		return nil
 	}
-	return []Finding{c.daemon.wrong("yarn.plugin", strings.Join(causes, "; "), keyPlugins, strings.Join(c.wanted, ","), yarnSite)}
+	return []Finding{c.daemon.wrong("yarn.plugin", strings.Join(causes, "; "), hadoopconf.KeyPlugins, strings.Join(c.wanted, ","), hadoopconf.YarnSite)}
 }
 
 func (c *cluster) checkCalculator() []Finding {
-	scheduler := c.daemon.get(keyScheduler)
-	usesCapacity := scheduler.Valueless || strings.HasSuffix(scheduler.Trimmed(), "CapacityScheduler")
-	if !usesCapacity || len(c.types)+len(c.wanted) == 0 {
+	if !c.settings.UsesCapacityScheduler() || len(c.types)+len(c.inCluster) == 0 {
 		return nil
 	}
-	calculator := c.scheduler.get(keyCalculator)
-	if calculator.Trimmed() == dominantCalculator {
+	calculator := c.scheduler.get(hadoopconf.KeyCalculator)
+	if calculator.Trimmed() == hadoopconf.DominantCalculatorClass {
 		return nil
 	}
-	message := "the capacity scheduler counts memory alone: it ignores every other resource, and newer ResourceManagers do not start with one declared"
+	written := slices.ContainsFunc(c.written, func(property hadoopconf.Property) bool { return property.Name == hadoopconf.KeyCalculator })
+	if (!written && !c.hasFile(hadoopconf.CapacityScheduler)) || c.resourceManagerIsElsewhere() {
+		return []Finding{{
+			ID: "yarn.calculator", Severity: OK, File: c.path(hadoopconf.CapacityScheduler),
+			Message: "these are a worker's files; the ResourceManager's own " + hadoopconf.CapacityScheduler + " needs DominantResourceCalculator",
+		}}
+	}
+	message := "the capacity scheduler counts memory alone: it ignores every other resource, " +
+		"and newer ResourceManagers do not start with one declared"
 	if !calculator.Valueless && !strings.HasSuffix(calculator.Trimmed(), ".DefaultResourceCalculator") {
-		message = fmt.Sprintf("the capacity scheduler's calculator is %.120q, and devices need DominantResourceCalculator by its full name", calculator.Trimmed())
+		message = fmt.Sprintf("the capacity scheduler's calculator is %.120q, and devices need DominantResourceCalculator by its full name",
+			calculator.Trimmed())
 	}
-	return []Finding{c.scheduler.wrong("yarn.calculator", message, keyCalculator, dominantCalculator, capacityScheduler)}
+	return []Finding{c.scheduler.wrong("yarn.calculator", message, hadoopconf.KeyCalculator, hadoopconf.DominantCalculatorClass, hadoopconf.CapacityScheduler)}
 }
 
+func (c *cluster) executorClass() string { return c.daemon.get(hadoopconf.KeyExecutorClass).Trimmed() }
+
 func (c *cluster) usesLinuxExecutor() bool {
-	return c.daemon.get(keyExecutorClass).Trimmed() == linuxExecutor
+	return c.executorClass() == hadoopconf.LinuxExecutorClass || c.executorClass() == hadoopconf.AccelgateExecutorClass
 }
 
 func (c *cluster) checkExecutorClass() []Finding {
-	if len(c.wanted) == 0 || c.usesLinuxExecutor() {
-		return nil
-	}
 	class := "the default"
-	if property := c.daemon.get(keyExecutorClass); !property.Valueless {
-		class = fmt.Sprintf("%.120q", property.Trimmed())
+	if c.executorClass() != "" {
+		class = fmt.Sprintf("%.120q", c.executorClass())
 	}
-	message := "the executor class is " + class + ", not LinuxContainerExecutor, so no job is kept from any device"
-	return []Finding{c.daemon.wrong("yarn.executor", message, keyExecutorClass, linuxExecutor, yarnSite)}
+	switch {
+	case len(c.byDevicePlugin) > 0 && c.executorClass() != hadoopconf.AccelgateExecutorClass:
+		message := "the executor class is " + class + ", but accelgate's device plugins need its own, so the NodeManager does not start"
+		return []Finding{c.daemon.wrong("yarn.executor", message, hadoopconf.KeyExecutorClass, hadoopconf.AccelgateExecutorClass, hadoopconf.YarnSite)}
+	case len(c.wanted) > 0 && !c.usesLinuxExecutor():
+		message := "the executor class is " + class + ", not LinuxContainerExecutor or accelgate's, so no job is kept from any device"
+		return []Finding{c.daemon.wrong("yarn.executor", message, hadoopconf.KeyExecutorClass, hadoopconf.LinuxExecutorClass, hadoopconf.YarnSite)}
+	}
+	return nil
 }

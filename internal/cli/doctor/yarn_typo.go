@@ -13,27 +13,22 @@ import (
 // maxTypoDistance allows a swapped pair of letters, or two typos. Real names differ by more.
 const maxTypoDistance = 2
 
-// namesThatMatter are the properties between a device and a job.
+// namesThatMatter are the properties that decide whether a job gets a device.
 func (c *cluster) namesThatMatter() []string {
 	names := []string{
-		keyTypes, keyPlugins, keyScheduler, keyCalculator, keyExecutorClass,
-		keyGroup, keyExecutorPath, keyHierarchy, keyMountPath, keyMount, keyDeviceFramework,
-		keyAllowedGPUs, keyAllowedFPGAs, keyAvailableFPGAs, keyGPUDiscovery,
-		keyPlugins + ".gpu.docker-plugin",
-		keyPlugins + ".fpga.path-to-discovery-executables",
-		keyPlugins + ".fpga.device-discovery-script",
-		keyPlugins + ".fpga.vendor-plugin.class",
-		linuxExecutorPrefix + "resources-handler.class",
-		linuxExecutorPrefix + "nonsecure-mode.local-user",
-		linuxExecutorPrefix + "nonsecure-mode.limit-users",
-		"yarn.nodemanager.pluggable-device-framework.device-classes",
-		"yarn.nodemanager.runtime.linux.allowed-runtimes",
-		"yarn.nodemanager.aux-services", "yarn.nodemanager.local-dirs", "yarn.nodemanager.log-dirs",
+		hadoopconf.KeyResourceTypes, hadoopconf.KeyPlugins, hadoopconf.KeyScheduler, hadoopconf.KeyCalculator,
+		hadoopconf.KeyExecutorClass,
+		hadoopconf.KeyExecutorGroup, hadoopconf.KeyExecutorPath, hadoopconf.KeyCgroupHierarchy,
+		hadoopconf.KeyCgroupMountPath, hadoopconf.KeyCgroupMount, hadoopconf.KeyDeviceFramework,
+		hadoopconf.KeyAllowedGPUs, hadoopconf.KeyAllowedFPGAs, hadoopconf.KeyAvailableFPGAs, hadoopconf.KeyGPUDiscovery,
+		hadoopconf.KeyGPUDockerPlugin, hadoopconf.KeyFPGADiscovery, hadoopconf.KeyFPGAScript, hadoopconf.KeyFPGAVendorPlugin,
+		hadoopconf.KeyResourcesHandler, hadoopconf.KeyLocalUser, hadoopconf.KeyLimitUsers, hadoopconf.KeyDeviceClasses,
+		hadoopconf.KeyAllowedRuntimes, hadoopconf.KeyAuxServices, hadoopconf.KeyLocalDirs, hadoopconf.KeyLogDirs, hadoopconf.KeyFramework,
 		"spark.executor.resource.gpu.amount", "spark.executor.resource.fpga.amount",
 	}
-	for _, resource := range append([]string{gpuResource, fpgaResource}, c.types...) {
+	for _, resource := range append([]string{hadoopconf.GPUResource, hadoopconf.FPGAResource}, c.types...) {
 		names = append(names, typeKey(resource, "units"), typeKey(resource, "minimum-allocation"), typeKey(resource, "maximum-allocation"))
-		for _, prefix := range append(mapReducePrefixes(), nodeAmountPrefix) {
+		for _, prefix := range append(mapReducePrefixes(), hadoopconf.KeyResourceTypePrefix) {
 			names = append(names, prefix+resource)
 		}
 	}
@@ -56,9 +51,9 @@ func (c *cluster) checkTypos() []Finding {
 
 func nearMiss(name string, known []string) (meant string, found bool) {
 	plain := strings.ReplaceAll(strings.ToLower(name), "_", "-")
-	// Slips that are far in letters and near in the mind.
+	// These mistakes are common, but too many letters off for the edit distance.
 	for _, typo := range [][2]string{
-		{".resource.gpu", ".resource." + gpuResource}, {".resource.fpga", ".resource." + fpgaResource},
+		{".resource.gpu", ".resource." + hadoopconf.GPUResource}, {".resource.fpga", ".resource." + hadoopconf.FPGAResource},
 		{".linux-container-executor.class", ".container-executor.class"},
 		{"nodemanager.container-executor.", "nodemanager.linux-container-executor."},
 		{".allowed-devices", ".allowed-gpu-devices"}, {".allowed-devices", ".allowed-fpga-devices"},
@@ -82,7 +77,7 @@ func nearMiss(name string, known []string) (meant string, found bool) {
 func typo(property hadoopconf.Property, meant string) Finding {
 	finding := Finding{
 		ID: "yarn.typo", Severity: Warning, File: property.File, Line: property.Line,
-		Message: fmt.Sprintf("%q does nothing; %s is near it", property.Name, meant),
+		Message: fmt.Sprintf("%q does nothing; did you mean %s?", property.Name, meant),
 		Fix:     replacement(property, propertyXML(meant, property.Value)),
 	}
 	if property.File == "" {

@@ -7,11 +7,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"accelgate/devices"
+	"accelgate/internal/hadoop/hadoopconf"
 )
 
-const nodeAmountPrefix = "yarn.nodemanager.resource-type."
-
-func typeKey(resource, attribute string) string { return keyTypes + "." + resource + "." + attribute }
+func typeKey(resource, attribute string) string {
+	return hadoopconf.KeyResourceTypes + "." + resource + "." + attribute
+}
 
 // A ceiling is a node's amount or a maximum. YARN converts it to a request's unit to compare them.
 type ceiling struct {
@@ -25,7 +28,7 @@ type ceiling struct {
 
 // checkUnits follows each resource's amounts through the conversions that YARN makes.
 func (c *cluster) checkUnits() []Finding {
-	resources := slices.Concat(c.types, c.wanted)
+	resources := slices.Concat(c.types, c.inCluster)
 	slices.Sort(resources)
 	var findings []Finding
 	for _, resource := range slices.Compact(resources) {
@@ -59,11 +62,11 @@ func (c *cluster) checkDeclaredUnit(resource, unit string) []Finding {
 	default:
 		return nil
 	}
-	return []Finding{c.daemon.wrong("yarn.units", message, typeKey(resource, "units"), fixed, resourceTypes)}
+	return []Finding{c.daemon.wrong("yarn.units", message, typeKey(resource, "units"), fixed, hadoopconf.ResourceTypes)}
 }
 
 func (c *cluster) nodeAmount(resource, unit string) ([]ceiling, []Finding) {
-	key := nodeAmountPrefix + resource
+	key := hadoopconf.KeyResourceTypePrefix + resource
 	// The NodeManager neither trims this value nor replaces its ${…}.
 	property, set := c.node.Raw(key)
 	if !set {
@@ -88,15 +91,24 @@ func (c *cluster) nodeAmount(resource, unit string) ([]ceiling, []Finding) {
 			return []ceiling{{converted, c.node, key, "the node's amount", false}}, nil
 		}
 	}
+	if isDevice(resource) && errors.Is(err, errOverflow) {
+		fixed = c.deviceCount(resource)
+	}
 	message := fmt.Sprintf("the node's amount of %.80s, %.40q, %v", resource, property.Value, err)
-	return nil, []Finding{c.node.wrong("yarn.units", message, key, fixed.String(), nodeResources)}
+	return nil, []Finding{c.node.wrong("yarn.units", message, key, fixed.String(), hadoopconf.NodeResources)}
+}
+
+// deviceCount is the number of this host's devices that YARN schedules, or 1 if it has none.
+func (c *cluster) deviceCount(resource string) amount {
+	_, scheduled := c.scheduled(devices.Kind(kindOf(resource)))
+	return amount{int64(max(len(scheduled), 1)), ""}
 }
 
 func (c *cluster) maximum(resource, unit string) (ceilings []ceiling, findings []Finding) {
 	for _, bound := range []struct {
-		name   string
-		usual  int64
-		isRoof bool
+		name      string
+		usual     int64
+		isMaximum bool
 	}{{"minimum", 0, false}, {"maximum", math.MaxInt64, true}} {
 		key := typeKey(resource, bound.name+"-allocation")
 		property := c.daemon.get(key)
@@ -105,7 +117,7 @@ func (c *cluster) maximum(resource, unit string) (ceilings []ceiling, findings [
 		}
 		value, err := parseLong(property.Trimmed())
 		if err == nil {
-			if bound.isRoof {
+			if bound.isMaximum {
 				ceilings = append(ceilings, ceiling{amount{value, unit}, c.daemon, key, "the maximum", true})
 			}
 			continue
@@ -120,7 +132,7 @@ func (c *cluster) maximum(resource, unit string) (ceilings []ceiling, findings [
 			}
 		}
 		message := fmt.Sprintf("the %s of %.80s, %.40q, %s, so YARN does not start", bound.name, resource, property.Trimmed(), cause)
-		findings = append(findings, c.daemon.wrong("yarn.units", message, key, strconv.FormatInt(bound.usual, 10), resourceTypes))
+		findings = append(findings, c.daemon.wrong("yarn.units", message, key, strconv.FormatInt(bound.usual, 10), hadoopconf.ResourceTypes))
 	}
 	return ceilings, findings
 }
@@ -136,7 +148,7 @@ func parseLong(text string) (int64, error) {
 func (c *cluster) checkRequest(request jobRequest, unit string, ceilings []ceiling) []Finding {
 	wrong := func(cause string, fixed amount) []Finding {
 		message := fmt.Sprintf("the job's request for %.80s, %.40q, %s", request.resource, request.text, cause)
-		return []Finding{c.job.wrong("yarn.units", message, request.key, request.rewrite(fixed), mapredSite)}
+		return []Finding{c.job.wrong("yarn.units", message, request.key, request.rewrite(fixed), hadoopconf.MapredSite)}
 	}
 	asked, err := request.amount()
 	if errors.Is(err, errFraction) {
@@ -150,7 +162,7 @@ func (c *cluster) checkRequest(request jobRequest, unit string, ceilings []ceili
 	}
 	declared, exact, err := asked.in(unit)
 	if err != nil {
-		return wrong(fmt.Sprintf("%v when converted to %s, the declared unit", err, unitName(unit)), largest(asked.unit, unit))
+		return wrong(fmt.Sprintf("%v when converted to %s, the declared unit", err, unitName(unit)), amount{1, ""})
 	}
 	if !exact && isDevice(request.resource) {
 		return wrong("is a fraction of a device, and YARN rounds it down", amount{declared.value + 1, ""})
@@ -158,21 +170,32 @@ func (c *cluster) checkRequest(request jobRequest, unit string, ceilings []ceili
 	var findings []Finding
 	for _, ceiling := range ceilings {
 		if _, _, err := ceiling.in(asked.unit); err != nil {
-			findings = append(findings, ceiling.overflows(request, asked))
+			findings = append(findings, c.overflows(ceiling, request, asked))
 		} else if ceiling.bare && declared.value > ceiling.value {
-			message := fmt.Sprintf("%s asks for %s of %.80s, above the maximum of %s, so the job is refused", request.key, asked, request.resource, ceiling.amount)
-			findings = append(findings, c.daemon.wrong("yarn.maximum", message, ceiling.key, strconv.FormatInt(declared.value, 10), resourceTypes))
+			message := fmt.Sprintf("%s asks for %s of %.80s, above the maximum of %s, so the job is refused",
+				request.key, asked, request.resource, ceiling.amount)
+			findings = append(findings, c.daemon.wrong("yarn.maximum", message, ceiling.key, strconv.FormatInt(declared.value, 10), hadoopconf.ResourceTypes))
 		}
+	}
+	kind := devices.Kind(kindOf(request.resource))
+	if most := c.deviceCount(request.resource); len(findings) == 0 && c.wants(kind) && c.has(kind) && declared.value > most.value {
+		cause := fmt.Sprintf("is more than this node's %s; unless another node has that many, the ResourceManager refuses the job", most)
+		finding := wrong(cause, most)[0].as(Warning)
+		finding.ID = "yarn.maximum"
+		return []Finding{finding}
 	}
 	return findings
 }
 
-func (c ceiling) overflows(request jobRequest, asked amount) Finding {
-	most := largest(c.unit, asked.unit)
-	message := fmt.Sprintf("%s of %.80s, %s, overflows 64 bits when converted to %s to meet %s=%s, which can hang the job; give the real amount, %s at most",
-		c.what, request.resource, c.amount, unitName(asked.unit), request.key, asked, most)
-	if c.bare {
+func (c *cluster) overflows(limit ceiling, request jobRequest, asked amount) Finding {
+	most := largest(limit.unit, asked.unit)
+	message := fmt.Sprintf("%s of %.80s, %s, overflows 64 bits when converted to %s to meet %s=%s, "+
+		"which can hang the job; give the real amount, %s at most",
+		limit.what, request.resource, limit.amount, unitName(asked.unit), request.key, asked, most)
+	if limit.bare {
 		most.unit = ""
+	} else if isDevice(request.resource) {
+		most = c.deviceCount(request.resource)
 	}
-	return c.view.wrong("yarn.units", message, c.key, most.String(), resourceTypes)
+	return limit.view.wrong("yarn.units", message, limit.key, most.String(), hadoopconf.ResourceTypes)
 }

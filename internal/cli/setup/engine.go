@@ -7,7 +7,7 @@ import (
 	"accelgate/internal/cli/setup/document"
 )
 
-// Engine is a program that setup can wire.
+// Engine is a program that setup can configure.
 type Engine string
 
 // The engines, as the command line names them.

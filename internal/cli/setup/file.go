@@ -32,28 +32,42 @@ type file struct {
 	before []byte
 	// info is nil if the file is absent.
 	info fs.FileInfo
+	// blank is what an absent file starts as.
+	blank []byte
 }
 
-// unwirer removes accelgate from a file, given the file as it was without it.
-type unwirer func(f *file, original *document.Document) error
+// undoFunc removes accelgate from a file, given the file as it was without it.
+type undoFunc func(f *file, original *document.Document) error
 
 func readFile(syntax document.Syntax, path string) (*file, error) {
-	f := &file{syntax: syntax, path: path}
-	// Not textfile: these bytes are written back, so they must not be decoded.
-	handle, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err == nil {
-		err = errors.Join(f.fill(handle), handle.Close())
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	return readOrStart(syntax, path, "")
+}
+
+func readOrStart(syntax document.Syntax, path, blank string) (*file, error) {
+	f := &file{syntax: syntax, path: path, blank: []byte(blank)}
+	err := f.load()
+	if err != nil {
 		return nil, err
 	}
-	if f.Document, err = document.Parse(syntax, f.before); err != nil {
+	content := f.before
+	if f.info == nil {
+		content = f.blank
+	}
+	if f.Document, err = document.Parse(syntax, content); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return f, nil
 }
 
-func (f *file) fill(handle *os.File) (err error) {
+// load does not use textfile: these bytes are written back, so they must not be decoded.
+func (f *file) load() error {
+	handle, err := os.OpenFile(f.path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer handle.Close()
 	if f.info, err = handle.Stat(); err != nil {
 		return err
 	}
@@ -66,8 +80,8 @@ func (f *file) fill(handle *os.File) (err error) {
 
 func (f *file) isDropIn() bool { return strings.HasPrefix(filepath.Base(f.path), dropInName+".") }
 
-// withoutUs returns the file with accelgate taken out, and whether it would exist.
-func (f *file) withoutUs(unwire unwirer) (content []byte, present bool, err error) {
+// withoutAccelgate returns the file with accelgate taken out, and whether it would exist.
+func (f *file) withoutAccelgate(undo undoFunc) (content []byte, present bool, err error) {
 	if f.info == nil || f.isDropIn() {
 		return nil, false, nil
 	}
@@ -82,30 +96,34 @@ func (f *file) withoutUs(unwire unwirer) (content []byte, present bool, err erro
 	}
 	clean := *f
 	if clean.Document, err = document.Parse(f.syntax, f.before); err == nil {
-		err = unwire(&clean, original)
+		err = undo(&clean, original)
 	}
 	if err != nil {
 		return nil, false, fmt.Errorf("%s: %w", f.path, err)
 	}
 	content = clean.Bytes()
-	if !bytes.Equal(content, f.before) && bytes.Equal(essence(content), essence(original.Bytes())) {
-		return original.Bytes(), saved, nil
+	start := f.blank
+	if saved {
+		start = original.Bytes()
+	}
+	if !bytes.Equal(content, f.before) && bytes.Equal(normalized(content), normalized(start)) {
+		return start, saved, nil
 	}
 	return content, true, nil
 }
 
-// essence drops the blanks and the empty object that an edit and its reverse can leave.
-func essence(content []byte) []byte {
+// normalized drops the white space and the empty object that an edit and its reverse can leave.
+func normalized(content []byte) []byte {
 	return bytes.TrimSuffix(bytes.Join(bytes.FieldsFunc(content, unicode.IsSpace), nil), []byte("{}"))
 }
 
 // save returns the step that writes the planned edits, after a backup.
-func (f *file) save(unwire unwirer) ([]Step, error) {
+func (f *file) save(undo undoFunc) ([]Step, error) {
 	after := f.Bytes()
 	if bytes.Equal(after, f.before) {
 		return nil, nil
 	}
-	backup, present, err := f.withoutUs(unwire)
+	backup, present, err := f.withoutAccelgate(undo)
 	if err != nil {
 		return nil, err
 	}
@@ -123,8 +141,8 @@ func (f *file) save(unwire unwirer) ([]Step, error) {
 }
 
 // revert returns the step that takes accelgate out of the file, and drops the backup.
-func (f *file) revert(unwire unwirer) ([]Step, error) {
-	after, present, err := f.withoutUs(unwire)
+func (f *file) revert(undo undoFunc) ([]Step, error) {
+	after, present, err := f.withoutAccelgate(undo)
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +166,7 @@ func (f *file) diff(after []byte) string {
 func (f *file) write(content []byte) error {
 	path, err := filepath.EvalSymlinks(f.path)
 	if errors.Is(err, fs.ErrNotExist) {
-		path, err = f.path, os.MkdirAll(filepath.Dir(f.path), 0o755)
+		path, err = f.path, safefs.MkdirAll(filepath.Dir(f.path))
 	}
 	if err != nil {
 		return err
@@ -162,6 +180,15 @@ func (f *file) remove() error {
 	}
 	if f.isDropIn() {
 		_ = syscall.Rmdir(filepath.Dir(f.path)) // stays if others' files are in it
+	}
+	return nil
+}
+
+// refuseOthersLink keeps root from writing through a link that the owner of Hadoop's directory has put there.
+func refuseOthersLink(path string) error {
+	var stat syscall.Stat_t
+	if syscall.Lstat(path, &stat) == nil && stat.Mode&syscall.S_IFMT == syscall.S_IFLNK && stat.Uid != 0 {
+		return fmt.Errorf("%s is a symbolic link that root does not own; check where it leads, then run chown -h root on it", path)
 	}
 	return nil
 }
@@ -190,7 +217,7 @@ func restore(f *file, original *document.Document, keys ...document.Key) error {
 			return err
 		}
 		if table := key[:len(key)-1]; !original.Declares(table) {
-			if err := f.RemoveBareHead(table); err != nil {
+			if err := f.RemoveEmptyHeader(table); err != nil {
 				return err
 			}
 		}

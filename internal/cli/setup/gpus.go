@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"accelgate/internal/sys/safefs"
 )
 
 const (
@@ -32,8 +34,8 @@ func (h Host) gpusLinkIsOurs() bool {
 	return err == nil && ownerOf(target) == Accelgate
 }
 
-// wireGPUs makes `docker run --gpus` run our hook, if no other serves it or the operator asked.
-func (h Host) wireGPUs(plan *Plan, asked bool) error {
+// linkGPUsHook makes `docker run --gpus` run our hook, if no other serves it or the operator asked.
+func (h Host) linkGPUsHook(plan *Plan, asked bool) error {
 	current, link, hook := h.gpusHook(), h.gpusLink(), filepath.Join(h.Programs, hookName)
 	if target, _ := os.Readlink(link); target == hook && current.Owner == Accelgate {
 		return nil
@@ -48,7 +50,7 @@ func (h Host) wireGPUs(plan *Plan, asked bool) error {
 		}
 	}
 	plan.Steps = append(plan.Steps, Step{Change: "link " + link + " to " + hook + ", for docker run --gpus", Apply: func() error {
-		if err := os.MkdirAll(filepath.Dir(link), 0o755); err != nil {
+		if err := safefs.MkdirAll(filepath.Dir(link)); err != nil {
 			return err
 		}
 		if h.gpusLinkIsOurs() {
@@ -61,7 +63,7 @@ func (h Host) wireGPUs(plan *Plan, asked bool) error {
 	return nil
 }
 
-func (h Host) unwireGPUs() []Step {
+func (h Host) unlinkGPUsHook() []Step {
 	if !h.gpusLinkIsOurs() {
 		return nil
 	}

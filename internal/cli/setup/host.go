@@ -1,11 +1,13 @@
-// Package setup wires container engines and YARN to accelgate, takes that back,
-// and reports how they are wired.
+// Package setup configures container engines and YARN to use accelgate, undoes that,
+// and reports how they are configured.
 package setup
 
 import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"unicode"
 
 	"accelgate/internal/sys/tool"
 )
@@ -43,8 +45,8 @@ func (h Host) settingsDir() string {
 	return h.path("/etc")
 }
 
-// Wirable lists the engines that the caller could wire: only Docker and podman run rootless.
-func (h Host) Wirable() []Engine {
+// Configurable lists the engines that the caller could configure: only Docker and podman run rootless.
+func (h Host) Configurable() []Engine {
 	if h.UserSettings != "" {
 		return []Engine{Docker, Podman}
 	}
@@ -53,12 +55,12 @@ func (h Host) Wirable() []Engine {
 
 // Installed lists those of them that are on the host. YARN counts once its executor is installed too.
 func (h Host) Installed() []Engine {
-	return slices.DeleteFunc(h.Wirable(), func(engine Engine) bool {
+	return slices.DeleteFunc(h.Configurable(), func(engine Engine) bool {
 		switch engine {
 		case Docker:
 			return h.lookPath("dockerd") == ""
 		case YARN:
-			return !exists(h.executor()) || !exists(h.yarnSite())
+			return !exists(h.prefix().Executor()) || !exists(h.yarnSite())
 		default:
 			return h.lookPath(string(engine)) == ""
 		}
@@ -78,4 +80,21 @@ func (h Host) lookPath(name string) string {
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
+}
+
+// ShellWord quotes text for a shell, if it needs that.
+func ShellWord(text string) string {
+	special := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-./:=,+@", r)
+	}
+	if text != "" && !strings.ContainsFunc(text, special) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -31,9 +31,9 @@ type Hook struct {
 	Owner Owner
 }
 
-// Wiring is what one container engine's files say. It does not tell whether
+// EngineConfig is what one container engine's files say. It does not tell whether
 // the engine has been restarted since they were written.
-type Wiring struct {
+type EngineConfig struct {
 	Engine Engine
 	// File is the one that setup writes.
 	File     string
@@ -49,35 +49,35 @@ type Wiring struct {
 }
 
 // Inspect reports on each installed container engine, and changes nothing.
-func (h Host) Inspect() []Wiring {
-	var wirings []Wiring
+func (h Host) Inspect() []EngineConfig {
+	var engines []EngineConfig
 	for _, engine := range h.Installed() {
 		if engine != YARN {
-			wirings = append(wirings, h.inspect(engine))
+			engines = append(engines, h.inspect(engine))
 		}
 	}
-	return wirings
+	return engines
 }
 
-func (h Host) inspect(engine Engine) Wiring {
+func (h Host) inspect(engine Engine) EngineConfig {
 	s, err := h.readSettings(engine, "")
 	if err != nil {
-		return Wiring{Engine: engine, Err: err}
+		return EngineConfig{Engine: engine, Err: err}
 	}
-	wiring := Wiring{Engine: engine, File: s.target, Default: s.text(s.defaultName)}
+	found := EngineConfig{Engine: engine, File: s.target, Default: s.text(s.defaultName)}
 	for _, name := range s.runtimeNames() {
 		program := s.text(s.programOf(name))
-		wiring.Runtimes = append(wiring.Runtimes, Runtime{name, program, ownerOf(program), s.last(s.runtimes.Join(name)).path})
+		found.Runtimes = append(found.Runtimes, Runtime{name, program, ownerOf(program), s.last(s.runtimes.Join(name)).path})
 	}
 	if engine == Docker {
-		wiring.GPUsHook = h.gpusHook()
+		found.GPUsHook = h.gpusHook()
 	}
-	wiring.CRIDisabled = engine == Containerd && s.criDisabled()
-	return wiring
+	found.CRIDisabled = engine == Containerd && s.criDisabled()
+	return found
 }
 
 // Uses reports whether any of the engine's runtimes is owner's.
-func (w Wiring) Uses(owner Owner) bool {
+func (w EngineConfig) Uses(owner Owner) bool {
 	return slices.ContainsFunc(w.Runtimes, func(runtime Runtime) bool { return runtime.Owner == owner })
 }
 

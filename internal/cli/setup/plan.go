@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"accelgate/internal/hadoop/nodemanager"
 )
 
 // Options are the operator's choices.
@@ -15,10 +17,18 @@ type Options struct {
 	As string
 	// Default makes the runtime the engine's default.
 	Default bool
-	// GPUs says whether to wire `docker run --gpus`; nil means if nothing else serves it.
+	// GPUs says whether to configure `docker run --gpus`; nil means if nothing else serves it.
 	GPUs *bool
 	// Group is the NodeManager's, for when yarn-site.xml names none.
 	Group string
+	// User is the NodeManager's account, which gets its cgroup.
+	User string
+	// Schedule turns on YARN's plugin for each kind of device that the host has.
+	Schedule bool
+	// StockClass keeps Hadoop's LinuxContainerExecutor in place of accelgate's subclass.
+	StockClass bool
+	// Discover lists the host's devices. Only YARN needs it.
+	Discover func() (nodemanager.Devices, error)
 }
 
 // Check refuses choices that no engine could take.
@@ -27,7 +37,7 @@ func (o Options) Check() error {
 		return fmt.Errorf("--as %s would hide the runtime that the wrapper runs; use --default", o.As)
 	}
 	if o.As != "" && !regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,62}$`).MatchString(o.As) {
-		return fmt.Errorf("--as %q is no runtime name; use up to 63 lower-case letters, digits and hyphens", o.As)
+		return fmt.Errorf("--as %q is not a valid runtime name; use up to 63 lower-case letters, digits and hyphens", o.As)
 	}
 	return nil
 }
@@ -47,10 +57,10 @@ type Plan struct {
 	Restart string
 }
 
-// Wire plans the changes that let an engine use accelgate. A wired engine needs none.
-func (h Host) Wire(engine Engine, options Options) (Plan, error) {
+// Configure plans the changes that let an engine use accelgate. A configured engine needs none.
+func (h Host) Configure(engine Engine, options Options) (Plan, error) {
 	if engine == YARN {
-		return h.wireYARN(options)
+		return h.configureYARN(options)
 	}
 	wrapper := filepath.Join(h.Programs, wrapperName)
 	if !exists(wrapper) {
@@ -60,26 +70,26 @@ func (h Host) Wire(engine Engine, options Options) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	if err := s.wire(wrapper, options); err != nil {
+	if err := s.configure(wrapper, options); err != nil {
 		return Plan{}, fmt.Errorf("%s: %w", s.target, err)
 	}
 	plan := Plan{Notes: s.advice(), Restart: h.restart(engine)}
 	if h.UserSettings != "" && strings.HasPrefix(s.target, h.UserSettings+"/") {
 		plan.Notes = append(plan.Notes, "this is for your own rootless "+string(engine)+"; for the system's, use sudo")
 	}
-	if plan.Steps, err = s.targetFile().save(s.unwire); err != nil {
+	if plan.Steps, err = s.targetFile().save(s.undo); err != nil {
 		return Plan{}, err
 	}
 	if h.touchesGPUs(engine, options) {
-		err = h.wireGPUs(&plan, options.GPUs != nil)
+		err = h.linkGPUsHook(&plan, options.GPUs != nil)
 	}
 	return plan, err
 }
 
-// Unwire plans the changes that take Wire back, and keep what was edited since.
-func (h Host) Unwire(engine Engine, options Options) (Plan, error) {
+// Undo plans the changes that take Configure back, and keep what was edited since.
+func (h Host) Undo(engine Engine, options Options) (Plan, error) {
 	if engine == YARN {
-		return h.unwireYARN(options)
+		return h.undoYARN(options)
 	}
 	s, err := h.readSettings(engine, options.ConfigFile)
 	if err != nil {
@@ -90,14 +100,14 @@ func (h Host) Unwire(engine Engine, options Options) (Plan, error) {
 		if options.ConfigFile == "" && h.UserSettings != "" && !strings.HasPrefix(layer.path, h.UserSettings+"/") {
 			continue
 		}
-		steps, err := layer.revert(s.unwire)
+		steps, err := layer.revert(s.undo)
 		if err != nil {
 			return Plan{}, err
 		}
 		plan.Steps = append(plan.Steps, steps...)
 	}
 	if h.touchesGPUs(engine, options) {
-		plan.Steps = append(plan.Steps, h.unwireGPUs()...)
+		plan.Steps = append(plan.Steps, h.unlinkGPUsHook()...)
 	}
 	return plan, nil
 }

@@ -9,8 +9,8 @@ import (
 	"accelgate/internal/cli/setup/document"
 )
 
-// wire names the wrapper as a runtime in the target file.
-func (s settings) wire(wrapper string, options Options) error {
+// configure names the wrapper as a runtime in the target file.
+func (s settings) configure(wrapper string, options Options) error {
 	if s.engine == Containerd {
 		if err := s.prepareContainerd(); err != nil {
 			return err
@@ -117,8 +117,8 @@ func (s settings) advice() []string {
 	return notes
 }
 
-// unwire gives back to a file what wire took, and keeps all else that has changed since original.
-func (p profile) unwire(f *file, original *document.Document) error {
+// undo restores the settings that configure changed, and keeps every other edit made since original.
+func (p profile) undo(f *file, original *document.Document) error {
 	ours := slices.DeleteFunc(f.Names(p.runtimes), func(name string) bool {
 		return ownerOf(f.Text(p.programOf(name))) != Accelgate
 	})

@@ -6,7 +6,7 @@ import (
 	"accelgate/internal/cli/setup/document"
 )
 
-// settings are all of an engine's files, of which the last to speak wins.
+// settings are all of an engine's files, in the order in which it reads them. The last to set a key wins.
 type settings struct {
 	profile
 	layers []*file

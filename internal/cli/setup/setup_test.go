@@ -69,7 +69,7 @@ func wantText(t *testing.T, h Host, path string, parts ...string) {
 	}
 }
 
-func TestWireIsIdempotentAndUnwireGivesTheSameBytes(t *testing.T) {
+func TestConfigureIsIdempotentAndUndoGivesTheSameBytes(t *testing.T) {
 	for name, c := range map[string]struct {
 		engine Engine
 		files  map[string]string
@@ -91,15 +91,15 @@ func TestWireIsIdempotentAndUnwireGivesTheSameBytes(t *testing.T) {
 			h := newHost(t, c.files)
 			before := snapshot(t, h)
 			for _, options := range []Options{{}, {Default: true}, {As: "nvidia", Default: true}} {
-				apply(t, h.Wire, c.engine, options)
-				if again := apply(t, h.Wire, c.engine, options); len(again.Steps) > 0 {
+				apply(t, h.Configure, c.engine, options)
+				if again := apply(t, h.Configure, c.engine, options); len(again.Steps) > 0 {
 					t.Errorf("a second run changes more: %s", again.Steps[0].Change)
 				}
 			}
-			if wiring := h.inspect(c.engine); wiring.Default != "nvidia" || !wiring.Uses(Accelgate) || wiring.Uses(NVIDIA) {
-				t.Errorf("wired as %+v", wiring)
+			if found := h.inspect(c.engine); found.Default != "nvidia" || !found.Uses(Accelgate) || found.Uses(NVIDIA) {
+				t.Errorf("configured as %+v", found)
 			}
-			apply(t, h.Unwire, c.engine, Options{})
+			apply(t, h.Undo, c.engine, Options{})
 			if after := snapshot(t, h); !maps.Equal(after, before) {
 				t.Errorf("got %q\nwant %q", after, before)
 			}
@@ -107,16 +107,16 @@ func TestWireIsIdempotentAndUnwireGivesTheSameBytes(t *testing.T) {
 	}
 }
 
-func TestUnwireKeepsLaterEdits(t *testing.T) {
+func TestUndoKeepsLaterEdits(t *testing.T) {
 	for engine, c := range map[Engine]struct{ path, text, old, edit string }{
 		Docker:     {daemonJSON, "{\n  \"debug\": false,\n  \"default-runtime\": \"runc\"\n}\n", "false", "true"},
 		Containerd: {containerdTOML, "version = 2\n# old words\n", "old words", "new words"},
 	} {
 		h := newHost(t, map[string]string{c.path: c.text})
-		apply(t, h.Wire, engine, Options{Default: true})
+		apply(t, h.Configure, engine, Options{Default: true})
 		testrig.WriteFile(t, h.path(c.path), strings.Replace(testrig.ReadFile(t, h.path(c.path)), c.old, c.edit, 1), 0o640)
-		apply(t, h.Wire, engine, Options{As: "nvidia"})
-		apply(t, h.Unwire, engine, Options{})
+		apply(t, h.Configure, engine, Options{As: "nvidia"})
+		apply(t, h.Undo, engine, Options{})
 		if got, want := testrig.ReadFile(t, h.path(c.path)), strings.Replace(c.text, c.old, c.edit, 1); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -126,7 +126,7 @@ func TestUnwireKeepsLaterEdits(t *testing.T) {
 func TestContainerdRuntimeTakesRuncsCgroupDriver(t *testing.T) {
 	runc := "version = 2\n[" + v2Runtimes + ".runc.options]\nBinaryName = '/opt/runc'\nSystemdCgroup = true\n"
 	h := newHost(t, map[string]string{containerdTOML: runc + "[" + v2Runtimes + ".nvidia.options]\nBinaryName = 'nvidia-container-runtime'\n"})
-	plan := apply(t, h.Wire, Containerd, Options{As: "nvidia"})
+	plan := apply(t, h.Configure, Containerd, Options{As: "nvidia"})
 	options := ".options]\nBinaryName = \"/usr/bin/accelgate-runtime\"\nSystemdCgroup = true\n"
 	wantText(t, h, containerdTOML, runc, "accelgate"+options, "nvidia"+options)
 	if len(plan.Notes) != 1 || !strings.Contains(plan.Notes[0], `"/opt/runc"`) {
@@ -140,11 +140,11 @@ func TestContainerdGetsADropInOnlyWhereImportsMerge(t *testing.T) {
 		containerdTOML: "version = 3\n" + imports,
 		other:          "version = 3\n[" + v3Runtimes + ".runc.options]\nSystemdCgroup = true\n",
 	})
-	apply(t, h.Wire, Containerd, Options{})
+	apply(t, h.Configure, Containerd, Options{})
 	wantText(t, h, "etc/containerd/conf.d/zz-accelgate.toml", "version = 3\n", "accelgate.options]\nSystemdCgroup = true\n")
 
 	h = newHost(t, map[string]string{containerdTOML: "version = 2\n" + imports, other: "version = 2\n[" + v2Runtimes + ".nvidia]\n"})
-	apply(t, h.Wire, Containerd, Options{})
+	apply(t, h.Configure, Containerd, Options{})
 	wantText(t, h, other, "accelgate-runtime")
 }
 
@@ -152,7 +152,7 @@ func TestCRIORuntimeKeepsTheMonitor(t *testing.T) {
 	h := newHost(t, map[string]string{
 		"etc/crio/crio.conf.d/10-crio.conf": "[crio.runtime.runtimes.crun]\nruntime_root = '/run/crun'\nmonitor_path = '/libexec/conmon'\n",
 	})
-	apply(t, h.Wire, CRIO, Options{})
+	apply(t, h.Configure, CRIO, Options{})
 	wantText(t, h, "etc/crio/crio.conf.d/zz-accelgate.conf",
 		"[crio.runtime.runtimes.accelgate]\nmonitor_path = '/libexec/conmon'\nruntime_path = \"/usr/bin/accelgate-runtime\"\n")
 }
@@ -168,7 +168,7 @@ func TestGPUsFlagIsTakenFromNVIDIAOnlyOnRequest(t *testing.T) {
 		"no toolkit": {nil, nil, Accelgate}, "declined": {nil, &no, ""}, "toolkit": {toolkit, nil, NVIDIA}, "asked": {toolkit, &yes, Accelgate},
 	} {
 		h := newHost(t, c.files)
-		apply(t, h.Wire, Docker, Options{GPUs: c.gpus})
+		apply(t, h.Configure, Docker, Options{GPUs: c.gpus})
 		if got := h.inspect(Docker).GPUsHook.Owner; got != c.want {
 			t.Errorf("%s: --gpus is %q's, want %q's", name, got, c.want)
 		}
@@ -178,7 +178,7 @@ func TestGPUsFlagIsTakenFromNVIDIAOnlyOnRequest(t *testing.T) {
 func TestALinkedFileKeepsItsLinkAndMode(t *testing.T) {
 	h := newHost(t, map[string]string{"srv/daemon.json": "{}", "etc/docker/key.json": ""})
 	testrig.Check(t, os.Symlink("../../srv/daemon.json", h.path(daemonJSON)))
-	apply(t, h.Wire, Docker, Options{})
+	apply(t, h.Configure, Docker, Options{})
 	files := snapshot(t, h)
 	if !strings.HasPrefix(files[daemonJSON], "L") || !strings.HasPrefix(files["srv/daemon.json"], "-rw-r----- {\n") ||
 		files[daemonJSON+backupSuffix] != "-rw-r----- {}" {
@@ -186,18 +186,18 @@ func TestALinkedFileKeepsItsLinkAndMode(t *testing.T) {
 	}
 }
 
-func TestAUserWiresTheirOwnEngines(t *testing.T) {
+func TestAUserConfiguresTheirOwnEngines(t *testing.T) {
 	h := newHost(t, nil)
-	apply(t, h.Wire, Podman, Options{})
+	apply(t, h.Configure, Podman, Options{})
 	before := snapshot(t, h)
 	h.UserSettings = h.path("home/.config")
 	if got := h.Installed(); !reflect.DeepEqual(got, []Engine{Docker, Podman}) {
 		t.Errorf("a user's engines are %v", got)
 	}
 	for engine, path := range map[Engine]string{Docker: "docker/daemon.json", Podman: "containers/containers.conf.d/zz-accelgate.conf"} {
-		apply(t, h.Wire, engine, Options{})
+		apply(t, h.Configure, engine, Options{})
 		wantText(t, h, "home/.config/"+path, wrapperName)
-		apply(t, h.Unwire, engine, Options{})
+		apply(t, h.Undo, engine, Options{})
 	}
 	if after := snapshot(t, h); !maps.Equal(after, before) {
 		t.Errorf("got %q\nwant %q", after, before)
@@ -218,7 +218,7 @@ func TestRefusalsNameTheFileAndTheCause(t *testing.T) {
 		{Podman, "etc/containers/containers.conf.d/zzz.conf", "engine.runtime = 'crun'", "is read later"},
 	} {
 		asked := true
-		_, err := newHost(t, map[string]string{c.path: c.text}).Wire(c.engine, Options{Default: true, GPUs: &asked})
+		_, err := newHost(t, map[string]string{c.path: c.text}).Configure(c.engine, Options{Default: true, GPUs: &asked})
 		if err == nil || !strings.Contains(err.Error(), c.path) || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", c.path, err, c.want)
 		}
@@ -233,7 +233,7 @@ func TestInspect(t *testing.T) {
 	})
 	testrig.Check(t, os.Remove(h.path("usr/bin/podman")))
 	got := h.Inspect()
-	want := []Wiring{
+	want := []EngineConfig{
 		{Engine: Docker, File: h.path(daemonJSON), Default: "nvidia", Runtimes: []Runtime{{"nvidia", "nvidia-container-runtime", NVIDIA, h.path(daemonJSON)}}},
 		{Engine: Containerd, File: h.path(containerdTOML), CRIDisabled: true},
 	}

@@ -3,158 +3,283 @@ package setup
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"io/fs"
+	"maps"
 	"os"
-	"os/user"
 	"path/filepath"
-	"strconv"
+	"slices"
 	"strings"
-	"syscall"
-	"time"
 
+	"accelgate/devices"
 	"accelgate/internal/cli/setup/document"
 	"accelgate/internal/hadoop/hadoopconf"
-	"accelgate/internal/sys/safefs"
-	"accelgate/internal/sys/tool"
+	"accelgate/internal/hadoop/nodemanager"
 )
 
-const (
-	classProperty = "yarn.nodemanager.container-executor.class"
-	pathProperty  = "yarn.nodemanager.linux-container-executor.path"
-	groupProperty = "yarn.nodemanager.linux-container-executor.group"
-	linuxExecutor = "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor"
+func (h Host) prefix() nodemanager.Prefix { return nodemanager.Prefix(filepath.Dir(h.Programs)) }
 
-	executorBelowPrefix = "lib/accelgate/bin/container-executor"
-	executorMode        = fs.ModeSetuid | fs.ModeSetgid | 0o050
-)
+func (h Host) yarnSite() string {
+	return h.path(filepath.Join(nodemanager.DefaultConfDir, hadoopconf.YarnSite))
+}
 
-func (h Host) executor() string { return filepath.Join(filepath.Dir(h.Programs), executorBelowPrefix) }
+// A yarnSetup is the plan for one NodeManager while it is being made.
+type yarnSetup struct {
+	Host
+	Plan
+	options Options
+	dir     string
+	// inForce has the NodeManager's properties as they are before any step.
+	inForce hadoopconf.Config
+	// site and types are yarn-site.xml and resource-types.xml.
+	site, types *file
+	policies    []policyFile
+	// kinds are those that Hadoop's own plugins will schedule.
+	kinds   []devices.Kind
+	log     changeLog
+	changes yarnChanges
+	// unexpandable is why a property that setup read has no value.
+	unexpandable error
+}
 
-func (h Host) yarnSite() string { return h.path("/etc/hadoop/conf/yarn-site.xml") }
-
-// wireYARN points the NodeManager at our executor, and lets its group run that.
-func (h Host) wireYARN(options Options) (Plan, error) {
-	path := cmp.Or(options.ConfigFile, h.yarnSite())
-	if !exists(path) {
-		return Plan{}, fmt.Errorf("%s is missing; name the NodeManager's yarn-site.xml with --config-file", path)
-	}
-	if !exists(h.executor()) {
-		return Plan{}, fmt.Errorf("%s is missing; install accelgate-yarn, or run make install", h.executor())
-	}
-	site, err := readFile(document.XML{}, path)
+// configureYARN plans the node's whole part. The steps are in an order that leaves the NodeManager able to
+// start after each one: yarn-site.xml, which names all the rest, comes last.
+func (h Host) configureYARN(options Options) (Plan, error) {
+	y, err := h.readYARN(options)
 	if err != nil {
 		return Plan{}, err
 	}
-	group, err := nodeManagerGroup(path, options.Group)
-	if err != nil {
-		return Plan{}, err
-	}
-	wanted := [][2]string{{classProperty, linuxExecutor}, {pathProperty, h.executor()}}
-	if options.Group != "" {
-		wanted = append(wanted, [2]string{groupProperty, options.Group})
-	}
-	for _, property := range wanted {
-		if err := site.SetText(document.Key{property[0]}, property[1]); err != nil {
-			return Plan{}, fmt.Errorf("%s: %w", path, err)
+	for _, part := range []func() error{y.planExecutor, y.planPlugins, y.planModules, y.planCgroup, y.planClass, y.planFiles} {
+		if err := errors.Join(part(), y.unexpandable); err != nil {
+			return Plan{}, err
 		}
 	}
-	plan := Plan{Restart: h.restart(YARN), Notes: []string{
-		"check the NodeManager's other settings with: accelgate doctor --hadoop-conf " + filepath.Dir(path),
-	}}
-	if plan.Steps, err = h.giveExecutorTo(group); err != nil {
-		return Plan{}, err
+	if len(y.Steps) > 0 {
+		y.log.sites[siteID(y.site.path)] = y.changes
+		y.Steps = slices.Insert(y.Steps, 0, Step{Change: "list the changes below in " + y.log.path + ", for --undo", Apply: y.log.save})
 	}
-	edit, err := site.save(unwireYARNSite)
-	plan.Steps = append(plan.Steps, edit...)
-	return plan, err
+	y.noteResourceManager()
+	y.note("check the NodeManager's other settings with: accelgate doctor --hadoop-conf %s", y.dir)
+	return y.Plan, nil
 }
 
-func nodeManagerGroup(site, name string) (*user.Group, error) {
-	if name == "" {
-		properties, err := hadoopconf.Read(site)
-		if err != nil {
-			return nil, err
-		}
-		property, err := hadoopconf.Merge(os.LookupEnv, properties).Get(groupProperty)
-		if err != nil {
-			return nil, err
-		}
-		if name = property.Trimmed(); name == "" {
-			return nil, fmt.Errorf("%s does not set %s; name the NodeManager's group with --group", site, groupProperty)
-		}
+func (h Host) readYARN(options Options) (*yarnSetup, error) {
+	path, err := filepath.Abs(cmp.Or(options.ConfigFile, h.yarnSite()))
+	switch {
+	case err != nil:
+		return nil, err
+	case !exists(path):
+		return nil, fmt.Errorf("%s is missing; name the NodeManager's yarn-site.xml with --config-file", path)
+	case !exists(h.prefix().Executor()):
+		return nil, fmt.Errorf("%s is missing; install accelgate-yarn, or run make install", h.prefix().Executor())
 	}
-	group, err := user.LookupGroup(name)
-	if err != nil {
-		return nil, fmt.Errorf("the NodeManager's group %q: %w; make it, or name another with --group", name, err)
+	y := &yarnSetup{Host: h, Plan: Plan{Restart: h.restart(YARN)}, options: options, dir: filepath.Dir(path)}
+	if y.site, err = readFile(document.XML{}, path); err != nil {
+		return nil, err
 	}
-	return group, nil
+	files, faults := hadoopconf.ReadDirectory(y.dir, hadoopconf.CoreSite, hadoopconf.ResourceTypes)
+	files[hadoopconf.YarnSite], err = hadoopconf.Read(path)
+	if err := errors.Join(append(faults, err)...); err != nil {
+		return nil, err
+	}
+	if y.log, err = h.readChangeLog(); err != nil {
+		return nil, err
+	}
+	y.inForce, y.changes = files.View(os.LookupEnv), y.log.sites[siteID(path)]
+	y.changes.Settings = maps.Clone(y.changes.Settings) // the log keeps those of earlier runs
+	y.policies, err = y.readPolicies()
+	return y, err
 }
 
-func (h Host) giveExecutorTo(group *user.Group) ([]Step, error) {
-	path := h.executor()
-	gid, err := strconv.Atoi(group.Gid)
-	if err != nil {
+// readBesideSite reads another file that setup edits for YARN, in the syntax that its name gives.
+func readBesideSite(path string) (*file, error) {
+	if err := refuseOthersLink(path); err != nil {
 		return nil, err
 	}
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
+	switch filepath.Ext(path) {
+	case ".xml":
+		return readOrStart(document.XML{}, path, "<?xml version=\"1.0\"?>\n<configuration>\n</configuration>\n")
+	case ".toml":
+		return readFile(document.TOML{}, path)
 	}
-	if stat, ok := info.Sys().(*syscall.Stat_t); ok && stat.Uid == 0 && int(stat.Gid) == gid && info.Mode() == executorMode {
-		return nil, nil
-	}
-	if err := safefs.CheckTrusted(path); err != nil {
-		return nil, err
-	}
-	return []Step{{Change: fmt.Sprintf("give %s to root:%s, with mode 6050", path, group.Name), Apply: func() error {
-		if err := os.Chown(path, 0, gid); err != nil {
-			return err
-		}
-		if err := os.Chmod(path, executorMode); err != nil { // second, because chown clears the set-id bits
-			return err
-		}
-		return h.tellDpkg(path, group.Gid)
-	}}}, nil
+	return readFile(document.CFG{}, path)
 }
 
-// tellDpkg has an upgrade give the new executor its group before it takes the
-// old one's place, so that the NodeManager can run it at every moment.
-func (h Host) tellDpkg(path, gid string) error {
-	if h.Root != "" || h.Programs != "/usr/bin" || !exists("/var/lib/dpkg/info/accelgate-yarn.list") {
+func (y *yarnSetup) get(name string) hadoopconf.Property {
+	property, err := y.inForce.Get(name)
+	y.unexpandable = cmp.Or(y.unexpandable, err)
+	return property
+}
+
+func (y *yarnSetup) settings() nodemanager.Settings { return y.get }
+
+func (y *yarnSetup) note(format string, args ...any) {
+	y.Notes = append(y.Notes, fmt.Sprintf(format, args...))
+}
+
+// set gives a property a value, in the file where that takes effect.
+func (y *yarnSetup) set(name, value string) (err error) {
+	current, key := y.get(name), document.Key{name}
+	if current.Value == value {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	defer cancel()
-	_, err := tool.Output(ctx, "/usr/bin/dpkg-statoverride", "--force-statoverride-add", "--add", "root", "#"+gid, "6050", path)
+	target, typesPath := y.site, filepath.Join(y.dir, hadoopconf.ResourceTypes)
+	if current.File == typesPath || (name == hadoopconf.KeyResourceTypes && current.File != y.site.path) {
+		if y.types == nil {
+			if y.types, err = readBesideSite(typesPath); err != nil {
+				return err
+			}
+		}
+		target = y.types
+	}
+	// A property added at the end overrides an included one. One that is changed in place may not.
+	winner, isFinal := y.inForce.Final(name)
+	if !isFinal {
+		winner = current
+	}
+	if winner.File != "" && winner.File != target.path && (isFinal || target.Has(key)) {
+		return fmt.Errorf("%s:%d overrides %s in %s; set it to %q there", winner.File, winner.Line, name, target.path, value)
+	}
+	return y.changes.set(target, key, target.syntax.Quote(value))
+}
+
+// extend adds items to a list property, and keeps any ${…} in it.
+func (y *yarnSetup) extend(name string, has, wanted []string) error {
+	missing := slices.DeleteFunc(slices.Clone(wanted), func(item string) bool { return slices.Contains(has, item) })
+	if len(missing) == 0 {
+		return nil
+	}
+	if written, _ := y.inForce.Raw(name); len(has) > 0 {
+		missing = slices.Insert(missing, 0, strings.TrimRight(written.Trimmed(), ","))
+	}
+	return y.set(name, strings.Join(missing, ","))
+}
+
+// planPlugins completes the settings of each plugin that is on. With Schedule, it turns on those that are off.
+func (y *yarnSetup) planPlugins() error {
+	host, err := y.options.Discover()
+	if err != nil && y.options.Schedule {
+		return err
+	}
+	plugins := y.settings().Plugins()
+	var wanted []string
+	for _, kind := range devices.Kinds() {
+		on := slices.Contains(plugins, hadoopconf.Resource(kind))
+		switch {
+		case on:
+		case len(host.Offered(kind)) == 0 || y.settings().DevicePluginResource(kind) != "":
+			continue
+		case !y.options.Schedule:
+			y.note("YARN does not schedule this node's %ss; add --schedule to have it do so", strings.ToUpper(string(kind)))
+			continue
+		}
+		y.kinds, wanted = append(y.kinds, kind), append(wanted, hadoopconf.Resource(kind))
+		// Discovery that works stays: the NodeManager recovers running jobs by the names and order that it gave.
+		if on && y.settings().DiscoveryFault(context.Background(), kind, host) == "" {
+			continue
+		}
+		for _, property := range y.prefix().Discovery(kind) {
+			if err := y.set(property.Name, property.Value); err != nil {
+				return err
+			}
+		}
+	}
+	if y.options.Schedule && len(y.modules()) == 0 {
+		y.note("this node has no GPU or FPGA that policy.allowed permits, so no plugin is turned on; see accelgate doctor")
+	}
+	return errors.Join(
+		y.extend(hadoopconf.KeyPlugins, plugins, wanted),
+		y.extend(hadoopconf.KeyResourceTypes, y.get(hadoopconf.KeyResourceTypes).List(), y.resources()),
+	)
+}
+
+// resources lists the resource types that the node will offer.
+func (y *yarnSetup) resources() []string {
+	var resources []string
+	for _, kind := range devices.Kinds() {
+		if slices.Contains(y.kinds, kind) {
+			resources = append(resources, hadoopconf.Resource(kind))
+		} else if name := y.settings().DevicePluginResource(kind); name != "" {
+			resources = append(resources, name)
+		}
+	}
+	return resources
+}
+
+// planClass puts the jar on the class path, and then names its class.
+func (y *yarnSetup) planClass() error {
+	const stock = "so the executor has to infer each job's devices"
+	jar, version := y.prefix().Jar(), nodemanager.FindVersion(y.dir)
+	switch {
+	case y.options.StockClass:
+	case !version.FitsExecutorClass():
+		y.note("accelgate's executor class needs Hadoop 3.3 or later and this is %s, %s", version, stock)
+	case exists(jar):
+		if version == (nodemanager.Version{}) && y.get(hadoopconf.KeyExecutorClass).Trimmed() != hadoopconf.AccelgateExecutorClass {
+			y.note("accelgate's executor class needs Hadoop 3.3 or later; on an older one, add --class=false")
+		}
+		profile := "# Written by accelgate setup yarn.\nhadoop_add_profile accelgate\n" +
+			"_accelgate_hadoop_classpath() {\n  hadoop_add_classpath " + ShellWord(jar) + "\n}\n"
+		return errors.Join(
+			y.planWholeFile(filepath.Join(y.dir, nodemanager.ShellProfile), profile),
+			y.set(hadoopconf.KeyExecutorClass, hadoopconf.AccelgateExecutorClass),
+		)
+	case y.get(hadoopconf.KeyExecutorClass).Trimmed() == hadoopconf.AccelgateExecutorClass:
+		return nil // the operator has put the jar elsewhere
+	default:
+		y.note("%s is missing, %s; run make yarn-jar install, then this command again", jar, stock)
+	}
+	return y.set(hadoopconf.KeyExecutorClass, hadoopconf.LinuxExecutorClass)
+}
+
+// planWholeFile writes a file that holds only accelgate's lines.
+func (y *yarnSetup) planWholeFile(path, content string) error {
+	if err := errors.Join(refuseOthersLink(filepath.Dir(path)), refuseOthersLink(path)); err != nil {
+		return err
+	}
+	f := &file{path: path}
+	if err := f.load(); err != nil || string(f.before) == content {
+		return err
+	}
+	y.changes.willCreate(path)
+	y.Steps = append(y.Steps, Step{Change: f.diff([]byte(content)), Apply: func() error { return writeWhole(path, []byte(content)) }})
+	return nil
+}
+
+func (y *yarnSetup) planFiles() error {
+	earlier := y.log.sites[siteID(y.site.path)] // a backup is the file without the changes of earlier runs
+	var others []*file
+	for _, policy := range y.policies {
+		others = append(others, policy.file)
+	}
+	if y.types != nil {
+		others = append(others, y.types)
+	}
+	for _, f := range others {
+		steps, err := f.save(earlier.restoreSettings)
+		if err != nil {
+			return err
+		}
+		y.Steps = append(y.Steps, steps...)
+	}
+	steps, err := y.site.save(earlier.restoreSite)
+	y.Steps = append(y.Steps, steps...)
 	return err
 }
 
-func (h Host) unwireYARN(options Options) (Plan, error) {
-	plan, path := Plan{Restart: h.restart(YARN)}, cmp.Or(options.ConfigFile, h.yarnSite())
-	if !exists(path) {
-		return plan, nil
+func (y *yarnSetup) noteResourceManager() {
+	if len(y.resources()) == 0 {
+		return
 	}
-	site, err := readFile(document.XML{}, path)
-	if err != nil {
-		return Plan{}, err
+	types := y.get(hadoopconf.KeyResourceTypes).List()
+	for _, resource := range y.resources() {
+		if !slices.Contains(types, resource) {
+			types = append(types, resource)
+		}
 	}
-	if plan.Steps, err = site.revert(unwireYARNSite); err != nil || len(plan.Steps) == 0 || !exists(h.executor()) {
-		return plan, err
+	y.note("the ResourceManager needs these settings, and a restart before this node's:")
+	y.note("  %s: %s = %s", hadoopconf.ResourceTypes, hadoopconf.KeyResourceTypes, strings.Join(types, ","))
+	if y.settings().UsesCapacityScheduler() {
+		y.note("  %s: %s = %s", hadoopconf.CapacityScheduler, hadoopconf.KeyCalculator, hadoopconf.DominantCalculatorClass)
 	}
-	closing, err := h.giveExecutorTo(&user.Group{Gid: "0", Name: "root"})
-	plan.Steps = append(plan.Steps, closing...)
-	return plan, err
-}
-
-func unwireYARNSite(site *file, original *document.Document) error {
-	if !strings.HasSuffix(site.Text(document.Key{pathProperty}), executorBelowPrefix) {
-		return nil
-	}
-	keys := []document.Key{{pathProperty}}
-	// With no backup the file was wired by hand, and only the path is surely ours.
-	if len(original.Bytes()) > 0 {
-		keys = append(keys, document.Key{classProperty}, document.Key{groupProperty})
-	}
-	return restore(site, original, keys...)
 }

@@ -8,4 +8,5 @@
     <name>mapreduce.reduce.resource.yarn.io/fpga</name>
     <value>1</value>
   </property>
+  <property><name>mapreduce.framework.name</name><value>yarn</value></property>
 </configuration>

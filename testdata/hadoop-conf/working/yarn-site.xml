@@ -2,7 +2,7 @@
 <configuration>
   <property>
     <name>yarn.nodemanager.container-executor.class</name>
-    <value>org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor</value>
+    <value>accelgate.yarn.AccelgateContainerExecutor</value>
   </property>
   <property>
     <name>yarn.nodemanager.linux-container-executor.group</name>

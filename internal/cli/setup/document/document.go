@@ -1,5 +1,5 @@
-// Package document changes single settings in another program's JSON, TOML or
-// Hadoop XML file, and leaves every other byte as it was.
+// Package document changes single settings in another program's JSON, TOML, Hadoop XML
+// or container-executor.cfg file, and leaves every other byte as it was.
 package document
 
 import (
@@ -21,6 +21,9 @@ var errTooDeep = fmt.Errorf("settings are nested more than %d deep; no engine re
 // Key is the path to a setting or a table.
 type Key []string
 
+// SplitKey splits a dotted key that has no quoted part.
+func SplitKey(dotted string) Key { return strings.Split(dotted, ".") }
+
 // Join returns the key below k, in memory of its own.
 func (k Key) Join(names ...string) Key { return slices.Concat(k, names) }
 
@@ -30,7 +33,7 @@ func (k Key) within(table Key) bool {
 	return len(k) >= len(table) && slices.Equal(k[:len(table)], table)
 }
 
-// Syntax is JSON, TOML or XML.
+// Syntax is JSON, TOML, XML or CFG.
 type Syntax interface {
 	// Quote writes text as a value.
 	Quote(text string) string
@@ -84,6 +87,9 @@ func (d *Document) load(text []byte) error {
 
 // Bytes returns the file as it now stands.
 func (d *Document) Bytes() []byte { return append([]byte(d.mark), d.text...) }
+
+// Content returns the file without its byte order mark.
+func (d *Document) Content() string { return string(d.text) }
 
 func (d *Document) find(key Key) (entry, bool) {
 	for _, e := range slices.Backward(d.entries) {
@@ -177,7 +183,7 @@ func (d *Document) set(key Key, raw string) error {
 // Remove takes out a setting, or a table and all that is in it.
 func (d *Document) Remove(key Key) error {
 	for d.Has(key) {
-		last := -1 // from the end, so that no setting outlives its table's head
+		last := -1 // from the end, so that no setting outlives its table's header
 		for i, e := range d.entries {
 			if e.key.within(key) && e.whole.start < e.whole.end {
 				last = i
@@ -197,7 +203,7 @@ func (d *Document) replace(old span, text string) error {
 	return d.load(slices.Concat(d.text[:old.start], []byte(text), d.text[old.end:]))
 }
 
-// faultOnLine names a no-break space itself: text pasted from a page has them, and the parsers show half of one.
+// faultOnLine names a no-break space itself. Text pasted from a web page has them, and the parsers print only their first byte.
 func faultOnLine(text []byte, line int, language string, err error) error {
 	if lines := bytes.Split(text, []byte("\n")); line <= len(lines) && bytes.ContainsRune(lines[line-1], '\u00a0') {
 		return fmt.Errorf("line %d is not %s, and has a no-break space (U+00A0); type a plain one", line, language)

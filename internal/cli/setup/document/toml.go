@@ -29,9 +29,9 @@ func (d *Document) List(key Key) []string {
 	return holder.List
 }
 
-// RemoveBareHead takes out a TOML table's [head] if no setting follows it.
+// RemoveEmptyHeader takes out a TOML table's [header] if no setting follows it.
 // The tables below it stay.
-func (d *Document) RemoveBareHead(table Key) error {
+func (d *Document) RemoveEmptyHeader(table Key) error {
 	if head, found := d.find(table); found && len(table) > 0 && d.syntax == (TOML{}) && head.tail == head.whole.end {
 		return d.replace(head.whole, "")
 	}
@@ -87,12 +87,16 @@ func tomlHead(text []byte, key Key, written span) entry {
 	line := span{lineStart(text, written.start), lineEnd(text, written.end)}
 	head := entry{key: key, table: true, whole: line, tail: line.end}
 	head.indent = indentAt(text, line.start+bytes.IndexByte(text[line.start:], '['))
-	if line.start > 0 { // the blank line above goes with it
-		if above := lineStart(text, line.start-1); len(bytes.TrimSpace(text[above:line.start])) == 0 {
-			head.whole.start = above
-		}
-	}
+	head.whole.start = withBlankLineAbove(text, line.start)
 	return head
+}
+
+// withBlankLineAbove moves the start of a line up to the line above, if that is blank.
+func withBlankLineAbove(text []byte, start int) int {
+	if above := lineStart(text, max(start-1, 0)); len(bytes.TrimSpace(text[above:start])) == 0 {
+		return above
+	}
+	return start
 }
 
 // tomlSettings returns a setting and, if it is an inline table, all that is in it.
@@ -135,11 +139,15 @@ func (TOML) insert(d *Document, key Key, raw string) (int, string, error) {
 			return section.tail, endLine(d.text[:section.tail]) + line, nil
 		}
 	}
-	gap := endLine(d.text)
-	if len(d.text) > 0 {
-		gap += "\n"
+	return len(d.text), fmt.Sprintf("%s[%s]\n%s = %s\n", gapAfter(d.text), dotted(parent), dotted(key[len(parent):]), raw), nil
+}
+
+// gapAfter returns what puts a blank line between text and a new table.
+func gapAfter(text []byte) string {
+	if len(text) == 0 {
+		return ""
 	}
-	return len(d.text), fmt.Sprintf("%s[%s]\n%s = %s\n", gap, dotted(parent), dotted(key[len(parent):]), raw), nil
+	return endLine(text) + "\n"
 }
 
 func dotted(key Key) string {
