@@ -183,7 +183,8 @@ func (r Request) checkCounts(text string) error {
 	for _, kind := range Kinds() {
 		items := slices.DeleteFunc(slices.Clone(r), func(item Item) bool { return item.Kind != kind })
 		if len(items) > 1 && items.Counts() {
-			return fmt.Errorf("request %.200q: a count must be the only item of its kind; write either %[2]s:N or %[2]s=INDEX,INDEX", text, kind)
+			return fmt.Errorf("request %.200q: a count must be the only item of its kind; write either %[2]s:N or %[2]s=INDEX,INDEX",
+				text, kind)
 		}
 	}
 	return nil

@@ -145,6 +145,18 @@ func queueFor(c *cli.Context, limit time.Duration) (pipeline.Wait, context.Cance
 	if limit > 0 {
 		wait.Context, cancel = context.WithTimeoutCause(c.Context, limit, fmt.Errorf("--wait=%s has passed", limit))
 	}
-	wait.Report = func(reason string) { fmt.Fprintln(c.App.ErrWriter, "accelgate: waiting:", printable.Line(reason)) }
+	// Stderr can block, as after Ctrl-S. The waiter must still take its turn, or it would hold up those behind it.
+	reasons := make(chan string, 16)
+	go func() {
+		for reason := range reasons {
+			fmt.Fprintln(c.App.ErrWriter, "accelgate: waiting:", printable.Line(reason))
+		}
+	}()
+	wait.Report = func(reason string) {
+		select {
+		case reasons <- reason:
+		default:
+		}
+	}
 	return wait, cancel
 }

@@ -46,9 +46,10 @@ func TestWhatIsOutOfServiceIsSkippedOrRefused(t *testing.T) {
 	testrig.Check(t, lease.DrainDevices(h.cfg, h.inv.Devices[2:3], "root", "too hot"))
 	h.cfg.Policy.Allowed = "gpu=0-2,4,9"
 	for request, phrases := range map[string][]string{
-		"gpu=0":     {"gpu=0 is unusable (it fell off the bus)", `the script\x1b[2J timed out`},
-		"gpu=1":     {"GPU-1\" is missing"},
-		"gpu=4-5":   {"no such gpu", "gpu=0 (unusable: it fell", `gpu=2 (drained: "too hot")`, "gpu=3 (not in policy.allowed)", "gpu=4 (GPU-4)"},
+		"gpu=0": {"gpu=0 is unusable (it fell off the bus)", `the script\x1b[2J timed out`},
+		"gpu=1": {"GPU-1\" is missing"},
+		"gpu=4-5": {"no such gpu", "gpu=0 (unusable: it fell", `gpu=2 (drained: "too hot")`, "gpu=3 (not in policy.allowed)",
+			"gpu=4 (GPU-4)"},
 		"gpu=GPU-9": {"no such gpu"},
 		"gpu:2":     {"only 1 available"},
 		"fpga=all":  {"no fpga is available", "this host has only gpu=0"},
@@ -177,7 +178,8 @@ func BenchmarkTake(b *testing.B) {
 			h.cfg.StateDir = state
 			take := func(id int, request devices.Request) {
 				name := fmt.Sprintf("%064d", id)
-				holder := lease.Holder{Key: "/run/containerd/moby/" + name, Alias: name, Container: name, Command: "python train.py", Pid: os.Getpid()}
+				holder := lease.Holder{Key: "/run/containerd/moby/" + name, Alias: name, Container: name, Command: "python train.py",
+					Pid: os.Getpid()}
 				_, err := Take(h.cfg, h.inv, request, holder)
 				testrig.Check(b, err)
 			}

@@ -35,7 +35,8 @@ func TestAnyOrderOfRequestsKeepsCountsExclusive(t *testing.T) {
 		blocked := func(device devices.Device, exclusive bool) bool {
 			for _, other := range model {
 				// Only whole GPUs are exclusive, so an equal index is an overlap.
-				if (exclusive || other.exclusive) && slices.ContainsFunc(other.devices, func(d devices.Device) bool { return d.Index == device.Index }) {
+				if (exclusive || other.exclusive) && slices.ContainsFunc(other.devices,
+					func(d devices.Device) bool { return d.Index == device.Index }) {
 					return true
 				}
 			}

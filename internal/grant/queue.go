@@ -18,8 +18,8 @@ const (
 )
 
 // Queue is Take, but waits for busy devices until ctx ends, first come first served.
-// It calls report, if set, each time that the reason for waiting changes. A request
-// that no release could satisfy is refused at once. The holder needs a Pid.
+// It calls report, if set, each time that the reason for waiting changes; report must
+// not block. A request that no release could satisfy is refused at once. The holder needs a Pid.
 func Queue(ctx context.Context, cfg *config.Config, inv devices.Inventory, request devices.Request,
 	holder lease.Holder, report func(reason string),
 ) ([]devices.Device, error) {

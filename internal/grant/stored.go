@@ -29,14 +29,18 @@ func storedRequest(inv devices.Inventory, request devices.Request) string {
 	}
 	var ranges devices.Request
 	for _, device := range inv.Devices {
-		last := len(ranges) - 1
-		switch item := itemFor(device); {
+		switch item, last := itemFor(device), len(ranges)-1; {
 		case !named[device.Key()]:
-		case last >= 0 && ranges[last].Kind == item.Kind && ranges[last].Last+1 == item.First && ranges[last].Slice == nil && item.Slice == nil:
+		case last >= 0 && continues(ranges[last], item):
 			ranges[last].Last++
 		default:
 			ranges = append(ranges, item)
 		}
 	}
 	return append(short, ranges...).String()
+}
+
+// continues reports whether an index is the one that follows a range.
+func continues(before, next devices.Item) bool {
+	return before.Kind == next.Kind && before.Last+1 == next.First && before.Slice == nil && next.Slice == nil
 }

@@ -120,7 +120,8 @@ func TestAssignedDevicesReplaceTheRequest(t *testing.T) {
 func TestOnlyAWorkloadThatAsksForADeviceNeedsDiscovery(t *testing.T) {
 	h := newHost(t)
 	testrig.WriteFile(t, h.cfg.StateDir, "not a directory", 0o644)
-	nothing, driver, device := h.workload(Lease, "nothing", "none"), h.workload(Lease, "driver", "none"), h.workload(Lease, "device", "gpu=0")
+	nothing, driver, device := h.workload(Lease, "nothing", "none"), h.workload(Lease, "driver", "none"),
+		h.workload(Lease, "device", "gpu=0")
 	nothing.Inventory, driver.Inventory, device.Inventory, driver.DriverOnly = nil, nil, nil, true
 	h.admits(nothing, "")
 	h.admits(driver, "")

@@ -74,7 +74,8 @@ func TestExitCodes(t *testing.T) {
 	for line, want := range map[string]int{
 		"--version": 0, "--help": 0, "list --help": 0, "help list": 0, "plan none": 0,
 		"plan gpu=1": 1, "plan gpu:0": 1, "list --config /no/such.toml": 1, "--config /no/such.toml list": 1,
-		"": 2, "lsit": 2, "help lsit": 2, "--jsno": 2, "list --jsno": 2, "list more": 2, "plan": 2, "plan gpu=0 fpga=0": 2, "list --config": 2, "config": 2,
+		"": 2, "lsit": 2, "help lsit": 2, "--jsno": 2, "list --jsno": 2, "list more": 2, "plan": 2, "plan gpu=0 fpga=0": 2,
+		"list --config": 2, "config": 2,
 	} {
 		result := host.Accelgate(t, strings.Fields(line)...)
 		if result.Code != want || (result.Stdout == "") != (want != 0) || (result.Stderr == "") != (want == 0) {

@@ -27,7 +27,8 @@ func TestALeaseEndsWithItsContainer(t *testing.T) {
 				w.host.CheckNoLeases(t)
 			})
 			t.Run("failed start", func(t *testing.T) {
-				w.prepare(t, "gpu:1", withoutPoststop, func(b *testrig.Bundle) { b.Spec.Process.Args = []string{"/absent"} })().Wait().MustFail(t, "/absent")
+				w.prepare(t, "gpu:1", withoutPoststop, func(b *testrig.Bundle) { b.Spec.Process.Args = []string{"/absent"} })().Wait().
+					MustFail(t, "/absent")
 				w.host.CheckNoLeases(t)
 			})
 			t.Run("runtime killed, then container", func(t *testing.T) {
@@ -42,7 +43,8 @@ func TestALeaseEndsWithItsContainer(t *testing.T) {
 				bundle := w.container.Bundle(t, w.rootfs, "gpu:1", "sh", "-c", "sleep 1000 &")
 				bundle.Spec.Linux.Namespaces = []specs.LinuxNamespace{{Type: specs.MountNamespace}}
 				w.container.Start(t, bundle).Must(t)
-				testrig.Eventually(t, "the first process to end", func() bool { return w.container.State(t, bundle).Status == specs.StateStopped })
+				testrig.Eventually(t, "the first process to end",
+					func() bool { return w.container.State(t, bundle).Status == specs.StateStopped })
 				w.isBlockedBy(t, "gpu:1", "0 of 1 free", bundle.ID)
 				w.container.Delete(t, bundle).Must(t)
 				noLeasesSoon(t, w.host)
@@ -100,7 +102,8 @@ func TestAReusedPidRevivesNothing(t *testing.T) {
 			echo $((old - 1)) > /proc/sys/kernel/ns_last_pid
 			sleep 1000 & echo "reused: $(($! == old))"
 			"$0" plan gpu:1`
-		output := testrig.Run(t, "unshare", "--pid", "--kill-child", "--mount-proc", "sh", "-c", script, testrig.Program(t, "accelgate"), host.StateDir+"/leases").Must(t)
+		output := testrig.Run(t, "unshare", "--pid", "--kill-child", "--mount-proc", "sh", "-c", script,
+			testrig.Program(t, "accelgate"), host.StateDir+"/leases").Must(t)
 		if !strings.Contains(output, "reused: 1") {
 			t.Fatalf("the pid was not reused:\n%s", output)
 		}
@@ -153,7 +156,8 @@ func TestADamagedLedgerRefusesAndItsFixWorks(t *testing.T) {
 			ledger := w.host.StateDir + "/leases"
 			w.start(t, "gpu:1", "gpu0")
 			whole := testrig.ReadFile(t, ledger)
-			for _, damaged := range []string{"", whole[:len(whole)-9], `{"version":7,"leases":[]}`, strings.Replace(whole, "\t1\t", "\t2\t", 1)} {
+			for _, damaged := range []string{"", whole[:len(whole)-9], `{"version":7,"leases":[]}`,
+				strings.Replace(whole, "\t1\t", "\t2\t", 1)} {
 				testrig.WriteFile(t, ledger, damaged, 0o644)
 				w.refuses(t, "gpu:1", "drain those devices, then remove "+ledger)
 			}

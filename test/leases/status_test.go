@@ -62,13 +62,15 @@ func TestStatusShowsHoldersAndTheQueue(t *testing.T) {
 			}
 		}
 		held := statusOf(t, host).Leases[0]
-		if got := fmt.Sprint(held.Container, held.Exclusive, held.Devices, held.Devices[0].Exclusive, held.Devices[1].Exclusive); got != id+"true [gpu=0 fpga=0] true false" ||
+		if got := fmt.Sprint(held.Container, held.Exclusive, held.Devices, held.Devices[0].Exclusive,
+			held.Devices[1].Exclusive); got != id+"true [gpu=0 fpga=0] true false" ||
 			held.Since.Before(begun) || held.Since.After(time.Now()) {
 			t.Errorf("the lease is %s, since %s", got, held.Since)
 		}
 		metrics := host.Accelgate(t, "status", "--prometheus").Must(t)
 		wantAll(t, metrics, `^accelgate_device_state\{kind="gpu",index="0",id="standin-gpu0",state="exclusive"\} 1$`,
-			`index="0",id="standin-gpu0",state="free"\} 0$`, `container="`+id+`",user="1234"\} \d+$`, `^accelgate_leases 1$`, `^accelgate_queue_length 1$`)
+			`index="0",id="standin-gpu0",state="free"\} 0$`, `container="`+id+`",user="1234"\} \d+$`, `^accelgate_leases 1$`,
+			`^accelgate_queue_length 1$`)
 		for line := range strings.Lines(metrics) {
 			wantAll(t, line, `^(# (HELP|TYPE) \w+ .+|\w+(\{(\w+="([^"\\]|\\["\\])*",?)+\})? \d+)$`)
 		}
@@ -106,7 +108,8 @@ func TestStatusShowsProcessesWithNoLease(t *testing.T) {
 			slices.ContainsFunc(unleased, func(p status.Process) bool { return strings.Contains(p.Command, "1001") }) {
 			t.Errorf("want the process outside and not the holder's: %+v", unleased)
 		}
-		wantAll(t, host.Accelgate(t, "status").Must(t), fmt.Sprintf(`^gpu=0 exclusive pid %d \(no lease\) root - sleep 1002$`, squatter.Pid()))
+		wantAll(t, host.Accelgate(t, "status").Must(t),
+			fmt.Sprintf(`^gpu=0 exclusive pid %d \(no lease\) root - sleep 1002$`, squatter.Pid()))
 	})
 }
 

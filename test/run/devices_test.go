@@ -54,7 +54,8 @@ func (h host) hold(t *testing.T, request, script string) *testrig.Process {
 
 func awaitOutput(t *testing.T, process *testrig.Process, text string) {
 	t.Helper()
-	testrig.Eventually(t, fmt.Sprintf("the output %q", text), func() bool { return process.Ended() || strings.Contains(process.Output(), text) })
+	testrig.Eventually(t, fmt.Sprintf("the output %q", text),
+		func() bool { return process.Ended() || strings.Contains(process.Output(), text) })
 	if !strings.Contains(process.Output(), text) {
 		t.Fatalf("want %q: %s", text, process.Wait())
 	}
@@ -170,7 +171,8 @@ func TestADriverUnderAnotherRootIsFound(t *testing.T) {
 		testrig.Finish(t, compile).Must(t)
 		cache := testrig.ReadFile(t, "/etc/ld.so.cache")
 
-		output := testrig.Finish(t, h.script(t, "gpu=1", load+"; echo smi: $(nvidia-smi); "+testrig.Probe(t)+" /dev/nvidia0 /dev/nvidia1 /dev/nvidiactl")).Must(t)
+		output := testrig.Finish(t, h.script(t, "gpu=1",
+			load+"; echo smi: $(nvidia-smi); "+testrig.Probe(t)+" /dev/nvidia0 /dev/nvidia1 /dev/nvidiactl")).Must(t)
 		testrig.CheckVerdicts(t, output, map[string]string{
 			"cuda": "550.54.15", "smi": "NVIDIA-SMI 550.54.15", "/dev/nvidia0": "absent", "/dev/nvidia1": "open", "/dev/nvidiactl": "open",
 		})

@@ -82,7 +82,8 @@ func TestAKillBeforeThePauseProcessStartsLeavesNothing(t *testing.T) {
 		h := newHost(t)
 		command := h.Command(t, "run", "--devices", "gpu:2", "--", "true")
 		command.Path = testrig.Tool(t, "strace")
-		command.Args = append([]string{"strace", "-f", "-b", "execve", "-o", "/dev/null", "-e", "inject=shutdown:signal=KILL"}, command.Args...)
+		command.Args = append([]string{"strace", "-f", "-b", "execve", "-o", "/dev/null", "-e", "inject=shutdown:signal=KILL"},
+			command.Args...)
 		testrig.Finish(t, command)
 		equal(t, "the processes that wait", len(h.members()), 1)
 		h.CheckNoLeases(t)

@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"accelgate/internal/testrig"
 )
 
@@ -68,6 +70,27 @@ func TestAStoppedOrFrozenWaiterIsPassedAndKeepsItsPlace(t *testing.T) {
 		testrig.Eventually(t, "a count to pass the frozen waiter", passesIt)
 		thaw()
 		testrig.Eventually(t, "it to have its place again", staysBehindIt)
+		holder.Stop(syscall.SIGTERM)
+		waiter.Wait().Must(t)
+	})
+}
+
+func TestAWaiterWhoseOutputIsBlockedStillTakesItsTurn(t *testing.T) {
+	onV2(t, func(t *testing.T, h host) {
+		unread, full, err := os.Pipe()
+		testrig.Check(t, err)
+		defer unread.Close()
+		defer full.Close()
+		size, err := unix.FcntlInt(full.Fd(), unix.F_GETPIPE_SZ, 0)
+		testrig.Check(t, err)
+		_, err = full.Write(make([]byte, size))
+		testrig.Check(t, err)
+
+		holder := h.hold(t, "gpu:1", "")
+		command := h.Command(t, "run", "--wait", "--devices", "gpu:2", "--", "true")
+		command.Stderr = full
+		waiter := testrig.Start(t, command)
+		testrig.Eventually(t, "it to queue", func() bool { return h.Accelgate(t, "plan", "gpu:1").Code != 0 })
 		holder.Stop(syscall.SIGTERM)
 		waiter.Wait().Must(t)
 	})

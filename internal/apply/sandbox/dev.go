@@ -100,7 +100,7 @@ func replacePtmx(path string) error {
 	if err := unix.Mknod(path, unix.S_IFCHR, int(unix.Mkdev(ttyMajor, ptmxMinor))); err != nil {
 		return &os.PathError{Op: "mknod", Path: path, Err: err}
 	}
-	return os.Chmod(path, 0o666)
+	return os.Chmod(path, 0o666) //nolint:gosec // as on any host
 }
 
 // revokeNodes makes the device nodes of a sandbox's /dev unusable. A process outside the sandbox can
@@ -115,7 +115,7 @@ func revokeNodes(dev string, filesystem uint64) error {
 			return fs.SkipDir
 		case ours && (info.Mode&unix.S_IFMT == unix.S_IFCHR || info.Mode&unix.S_IFMT == unix.S_IFBLK):
 			// Unlinking is not enough: an O_PATH descriptor can still be reopened through /proc.
-			failures = errors.Join(failures, os.Chmod(path, 0), os.Remove(path))
+			failures = errors.Join(failures, os.Chmod(path, 0), os.Remove(path)) //nolint:gosec // only root can change this tree
 		}
 		return nil
 	})

@@ -39,6 +39,3 @@ func Reexec(args []string) (code int, is bool) {
 	}
 	return code, true
 }
-
-// Stage is the former name of Reexec.
-func Stage(args []string) (code int, is bool) { return Reexec(args) }

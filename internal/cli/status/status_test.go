@@ -22,7 +22,8 @@ func newHost(t *testing.T, gpus int) (*config.Config, devices.Inventory) {
 	for i := range gpus {
 		id := fmt.Sprint("GPU-", i)
 		testrig.Mknod(t, dir+"/"+id, major, uint32(i))
-		inv.Devices = append(inv.Devices, devices.Device{Kind: devices.GPU, Index: i, ID: id, Nodes: []devices.Node{{Path: dir + "/" + id}}})
+		inv.Devices = append(inv.Devices, devices.Device{Kind: devices.GPU, Index: i, ID: id,
+			Nodes: []devices.Node{{Path: dir + "/" + id}}})
 	}
 	return cfg, inv
 }
@@ -61,7 +62,8 @@ func TestEachDeviceHasTheFirstStateThatApplies(t *testing.T) {
 	testrig.Check(t, lease.DrainDevices(cfg, inv.Devices[2:3], "root", ""))
 	inv.Devices[2].Problem, inv.Devices[3].Problem = "hot", "hot"
 	cfg.Policy.Allowed = "gpu=5"
-	wantRows(t, cfg, inv, "gpu=0 exclusive a", "gpu=1 shared b c", "gpu=2 drained b", "gpu=3 unusable b", "gpu=4 forbidden", "gpu=5 free")
+	wantRows(t, cfg, inv, "gpu=0 exclusive a", "gpu=1 shared b c", "gpu=2 drained b", "gpu=3 unusable b", "gpu=4 forbidden",
+		"gpu=5 free")
 }
 
 func TestLeasesAndDrainsFollowTheirDevicesWhenIndicesShift(t *testing.T) {

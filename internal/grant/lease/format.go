@@ -64,6 +64,7 @@ func (l *Lease) appendLine(text []byte, word string) []byte {
 			text = append(text, *field...)
 		}
 	}
+	//nolint:gosec // decode converts them back, bit for bit
 	for _, number := range [...]int64{int64(l.Pid), int64(l.started), int64(l.inode), int64(l.signaled), l.Since.UnixNano()} {
 		text = strconv.AppendInt(append(text, '\t'), number, 10)
 	}
@@ -72,7 +73,7 @@ func (l *Lease) appendLine(text []byte, word string) []byte {
 
 // decode keeps data, which must not change afterwards.
 func decode(data []byte) (*Ledger, error) {
-	ledger := &Ledger{text: unsafe.String(unsafe.SliceData(data), len(data))}
+	ledger := &Ledger{text: unsafe.String(unsafe.SliceData(data), len(data))} //nolint:gosec // saves a copy; data is never changed
 	heading, body, _ := strings.Cut(ledger.text, "\n")
 	switch fields := strings.Split(heading, "\t"); {
 	case len(fields) < 2 || fields[0] != magic:
@@ -122,7 +123,7 @@ func (l *Lease) decode(line string) (word string, ok bool) {
 			return "", false
 		}
 	}
-	l.Pid, l.started, l.inode = int(numbers[0]), uint64(numbers[1]), uint64(numbers[2])
+	l.Pid, l.started, l.inode = int(numbers[0]), uint64(numbers[1]), uint64(numbers[2]) //nolint:gosec // see appendLine
 	l.signaled, l.Since, l.line = time.Duration(numbers[3]), time.Unix(0, numbers[4]), line
 	return word, whole && rest == ""
 }

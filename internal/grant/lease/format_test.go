@@ -32,7 +32,8 @@ func TestAnyTextSurvivesTheLedger(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		written := &Ledger{held: leases.Draw(t, "held"), queue: leases.Draw(t, "queue"), origin: origin{"boot", "pid:[1]"}}
 		read, err := decode(written.encode())
-		if err != nil || read.origin != written.origin || !slices.EqualFunc(written.held, read.held, same) || !slices.EqualFunc(written.queue, read.queue, same) {
+		if err != nil || read.origin != written.origin || !slices.EqualFunc(written.held, read.held, same) ||
+			!slices.EqualFunc(written.queue, read.queue, same) {
 			t.Fatalf("%q came back as %+v, %v", written.encode(), read, err)
 		}
 	})

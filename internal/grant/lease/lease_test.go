@@ -28,7 +28,8 @@ func newConfig(t *testing.T) *config.Config {
 func gpus(indices ...int) []devices.Device {
 	var list []devices.Device
 	for _, i := range indices {
-		list = append(list, devices.Device{Kind: devices.GPU, Index: i, ID: fmt.Sprint("GPU-", i), Nodes: []devices.Node{{Path: fmt.Sprint("/dev/gpu", i)}}})
+		list = append(list, devices.Device{Kind: devices.GPU, Index: i, ID: fmt.Sprint("GPU-", i),
+			Nodes: []devices.Node{{Path: fmt.Sprint("/dev/gpu", i)}}})
 	}
 	return list
 }

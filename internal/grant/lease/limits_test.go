@@ -50,7 +50,8 @@ func TestRefusalsCannotPushGrantsOutOfTheAuditLog(t *testing.T) {
 	if first := auditLog(t, cfg.StateDir+"/audit.log")[0]; first.Event != "grant" {
 		t.Fatalf("the log begins with a %s", first.Event)
 	}
-	if !slices.ContainsFunc(auditLog(t, cfg.StateDir+"/refusals.log"), func(e event) bool { return e.Container == fmt.Sprint(refusals-1) }) {
+	if !slices.ContainsFunc(auditLog(t, cfg.StateDir+"/refusals.log"),
+		func(e event) bool { return e.Container == fmt.Sprint(refusals-1) }) {
 		t.Error("the last refusal was not logged")
 	}
 }

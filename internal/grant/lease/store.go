@@ -64,7 +64,8 @@ func readFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	if !info.Mode().IsRegular() || info.Size() > maxFileBytes {
-		return nil, fmt.Errorf("%s is not a regular file of at most %d MiB, so accelgate did not write it; move it away", path, maxFileBytes>>20)
+		return nil, fmt.Errorf("%s is not a regular file of at most %d MiB, so accelgate did not write it; move it away",
+			path, maxFileBytes>>20)
 	}
 	data := make([]byte, info.Size())
 	_, err = io.ReadFull(file, data)

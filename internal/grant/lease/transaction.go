@@ -55,7 +55,7 @@ func (tx transaction) replace(path string, data []byte) error {
 	temporary := filepath.Join(tx.dir, "new")
 	err := os.WriteFile(temporary, data, 0o600)
 	if err == nil {
-		err = os.Chmod(temporary, 0o644) //nolint:gosec // any user may run status
+		err = os.Chmod(temporary, 0o644)
 	}
 	if err == nil {
 		err = os.Rename(temporary, path)
