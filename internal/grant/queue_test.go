@@ -99,8 +99,8 @@ func TestThoseWhoLeaveOrAreSuspendedHoldNobodyUp(t *testing.T) {
 func TestWhatCanNeverFitDoesNotWait(t *testing.T) {
 	h := newHost(t, 2, 0)
 	h.gets("a", "gpu:2", "gpu=0,gpu=1")
-	if got := outcome(Queue(t.Context(), h.cfg, h.inv, h.request("gpu:1,fpga=0"), h.holder("b"), nil)); !strings.Contains(got,
-		"no such fpga") {
+	got := outcome(Queue(t.Context(), h.cfg, h.inv, h.request("gpu:1,fpga=0"), h.holder("b"), nil))
+	if !strings.Contains(got, "no such fpga") {
 		t.Errorf("got %q", got)
 	}
 	both := h.queues("c", "gpu:2", "0 of 2 free")

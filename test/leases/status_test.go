@@ -62,9 +62,8 @@ func TestStatusShowsHoldersAndTheQueue(t *testing.T) {
 			}
 		}
 		held := statusOf(t, host).Leases[0]
-		if got := fmt.Sprint(held.Container, held.Exclusive, held.Devices, held.Devices[0].Exclusive,
-			held.Devices[1].Exclusive); got != id+"true [gpu=0 fpga=0] true false" ||
-			held.Since.Before(begun) || held.Since.After(time.Now()) {
+		got := fmt.Sprint(held.Container, held.Exclusive, held.Devices, held.Devices[0].Exclusive, held.Devices[1].Exclusive)
+		if got != id+"true [gpu=0 fpga=0] true false" || held.Since.Before(begun) || held.Since.After(time.Now()) {
 			t.Errorf("the lease is %s, since %s", got, held.Since)
 		}
 		metrics := host.Accelgate(t, "status", "--prometheus").Must(t)

@@ -83,8 +83,8 @@ func TestEngineRestartKeepsGrantsAndLeases(t *testing.T) {
 		asking := func(request string, command ...string) []string {
 			return append([]string{"--runtime", "accelgate", "-e", "ACCELGATE_DEVICES=" + request, "busybox"}, command...)
 		}
-		docker.Call(t, append([]string{"run", "--detach", "--name", "job", "--network", "none"}, asking("gpu:1", "sleep", "7200")...).
-..).Must(t)
+		detached := []string{"run", "--detach", "--name", "job", "--network", "none"}
+		docker.Call(t, append(detached, asking("gpu:1", "sleep", "7200")...)...).Must(t)
 		for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 			docker.Stop(signal)
 			docker.Start(t)
