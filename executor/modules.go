@@ -5,22 +5,14 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"accelgate/config"
 	"accelgate/devices"
+	"accelgate/executor/internal/assign"
 	"accelgate/executor/internal/exit"
-	"accelgate/executor/internal/isolation"
 	"accelgate/executor/internal/job"
-)
-
-const (
-	maxListedDevices = 4096
-	// The kernel's device numbers have this many bits.
-	majorBits, minorBits = 12, 20
 )
 
 // runKindModule is --module-gpu and --module-fpga.
@@ -28,22 +20,23 @@ func runKindModule(n *job.Node, kind devices.Kind, module config.ExecutorModule,
 	if !module.Enabled {
 		return moduleOff(string(kind))
 	}
-	if module.Major < 1 || module.Major >= 1<<majorBits {
+	if module.Major < 1 || module.Major >= 1<<assign.MajorBits {
 		return fmt.Errorf("%s: %d is not a major number; correct %s.major-device-number", n.PolicyFile, module.Major, kind)
 	}
 	var excluded []int
 	container, err := parseModule(args, map[string]func(string) error{
-		"excluded_" + string(kind) + "s": listInto(&excluded, parseMinor),
+		"excluded_" + string(kind) + "s": listInto(&excluded, assign.ParseMinor),
 	})
 	if err != nil {
 		return err
 	}
 	for _, minor := range excluded {
 		if len(module.AllowedMinors) > 0 && !slices.Contains(module.AllowedMinors, minor) {
-			return fmt.Errorf("YARN manages the %s with minor %d, which %[1]s.allowed-device-minor-numbers leaves out; make that and yarn-site.xml agree", kind, minor)
+			return fmt.Errorf("YARN manages the %s with minor %d, which %[1]s.allowed-device-minor-numbers leaves out; "+
+				"make that and yarn-site.xml agree", kind, minor)
 		}
 	}
-	return isolation.WithholdMinors(n, container, kind, module, excluded)
+	return assign.ExcludeMinors(n, container, kind, excluded)
 }
 
 // runDevicesModule is --module-devices.
@@ -54,29 +47,17 @@ func runDevicesModule(n *job.Node, args []string) error {
 	var excluded, allowed []devices.Node
 	container, err := parseModule(args, map[string]func(string) error{
 		"excluded_devices": listInto(&excluded, parseRule),
-		"allowed_devices":  listInto(&allowed, parseNumber),
+		"allowed_devices":  listInto(&allowed, assign.ParseNumber),
 	})
 	if err != nil {
 		return err
 	}
-	for _, number := range n.Policy.Devices.DeniedNumbers {
-		denied, err := parseNumber(number)
-		if err != nil {
-			return fmt.Errorf("%s: devices.denied-numbers: %w", n.PolicyFile, err)
-		}
-		if slices.ContainsFunc(allowed, func(a devices.Node) bool { return a.Major == denied.Major && a.Minor == denied.Minor }) {
-			return fmt.Errorf("a device plugin hands out %s, which devices.denied-numbers forbids; make the two agree", number)
-		}
-		// The number does not say which of the two tables it is in. Hadoop asks sysfs too.
-		_, err = os.Stat(fmt.Sprintf("/sys/dev/block/%d:%d", denied.Major, denied.Minor))
-		denied.Block = err == nil
-		excluded = append(excluded, denied)
-	}
-	return isolation.WithholdNodes(n, container, excluded, allowed)
+	return assign.ExcludeNodes(n, container, excluded, allowed)
 }
 
 func moduleOff(section string) error {
-	return fmt.Errorf("the %s module is off; set module.enabled=true below [%[1]s] in container-executor.cfg, or enabled = true in [executor.%[1]s]", section)
+	return fmt.Errorf("the %s module is off; set module.enabled=true below [%[1]s] in container-executor.cfg, "+
+		"or enabled = true in [executor.%[1]s]", section)
 }
 
 func parseModule(args []string, lists map[string]func(string) error) (container string, err error) {
@@ -116,30 +97,12 @@ func listInto[T int | devices.Node](into *[]T, parse func(string) (T, error)) fu
 			if err != nil {
 				return err
 			}
-			if *into = append(*into, value); len(*into) > maxListedDevices {
-				return fmt.Errorf("more than the limit of %d devices", maxListedDevices)
+			if *into = append(*into, value); len(*into) > assign.MaxListedDevices {
+				return fmt.Errorf("more than the limit of %d devices", assign.MaxListedDevices)
 			}
 		}
 		return nil
 	}
-}
-
-func parseMinor(text string) (int, error) {
-	minor, err := strconv.ParseUint(text, 10, minorBits)
-	if err != nil {
-		return 0, fmt.Errorf("%.40q is not a minor number", text)
-	}
-	return int(minor), nil
-}
-
-func parseNumber(text string) (devices.Node, error) {
-	majorText, minorText, _ := strings.Cut(text, ":")
-	major, majorErr := strconv.ParseUint(majorText, 10, majorBits)
-	minor, minorErr := parseMinor(minorText)
-	if majorErr != nil || minorErr != nil {
-		return devices.Node{}, fmt.Errorf("%.40q is not MAJOR:MINOR", text)
-	}
-	return devices.Node{Major: uint32(major), Minor: uint32(minor)}, nil
 }
 
 // parseRule reads c-243:0-rwm. Whatever access it names, the device is denied whole.
@@ -148,7 +111,7 @@ func parseRule(text string) (devices.Node, error) {
 	if len(parts) != 3 || parts[0] != "b" && parts[0] != "c" || strings.Trim(parts[2], "rwm") != "" {
 		return devices.Node{}, fmt.Errorf("%.40q is not a rule such as c-243:0-rwm", text)
 	}
-	node, err := parseNumber(parts[1])
+	node, err := assign.ParseNumber(parts[1])
 	node.Block = parts[0] == "b"
 	return node, err
 }

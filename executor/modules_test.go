@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"accelgate/executor/internal/assign"
 )
 
 // A rule that is accepted means the device that it spells.
@@ -18,7 +20,7 @@ func FuzzDeviceRule(f *testing.F) {
 			return
 		}
 		spelt := regexp.MustCompile(fmt.Sprintf(`^%s-0*%d:0*%d-[rwm]*$`, node.Type(), node.Major, node.Minor))
-		if !spelt.MatchString(text) || node.Major >= 1<<majorBits || node.Minor >= 1<<minorBits {
+		if !spelt.MatchString(text) || node.Major >= 1<<assign.MajorBits || node.Minor >= 1<<assign.MinorBits {
 			t.Errorf("%q was read as %s", text, strings.TrimSuffix(node.Rule(), " rw"))
 		}
 	})

@@ -22,7 +22,7 @@ type deviceNode struct {
 	cgroups   string // the [cgroups] section
 }
 
-// onEachCgroupVersion gives body that many stand-in devices, an inventory of them, and every module.
+// onEachCgroupVersion gives body that many fake devices, an inventory of them, and every module.
 func onEachCgroupVersion(t *testing.T, gpus, fpgas int, body func(t *testing.T, n *deviceNode)) {
 	t.Helper()
 	for _, mode := range []testrig.Mode{testrig.V1, testrig.V2} {
@@ -123,7 +123,7 @@ func TestJobJoinsEveryCgroupWithAllItsThreads(t *testing.T) {
 func TestMountCgroups(t *testing.T) {
 	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
 		n, own := newNode(t), testrig.Cgroup(t)
-		n.configure("feature.mount-cgroup.enabled=true\n")
+		n.configure("feature.mount-cgroup.enabled=true\n[cgroups]\nroot=" + n.dir + "/cgroups\n")
 		point := n.mkdir(n.dir+"/cgroups/freezer", 0, 0o755)
 		mount := func(hierarchy, pair string) testrig.Result { return n.call("--mount-cgroups", hierarchy, pair) }
 

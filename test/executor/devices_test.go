@@ -3,13 +3,17 @@ package executor_test
 import (
 	"fmt"
 	"os"
+	"os/exec"
+	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
 	"accelgate/internal/testrig"
+	"accelgate/internal/testrig/machine"
 )
 
 // held lists the leases that `accelgate status` shows, as "CONTAINER gpu0 fpga1".
@@ -24,7 +28,7 @@ func (n *deviceNode) held() string {
 	return strings.Join(words, " ")
 }
 
-// With 2 GPUs, the stand-in FPGAs have the minors 2 and up.
+// With 2 GPUs, the fake FPGAs have the minors 2 and up.
 func TestJobsGetOnlyTheirDevices(t *testing.T) {
 	onEachCgroupVersion(t, 2, 1, func(t *testing.T, n *deviceNode) {
 		first := n.deviceJob(n.probe()+untilReleased).without("gpu", "1").without("fpga", "")
@@ -35,7 +39,7 @@ func TestJobsGetOnlyTheirDevices(t *testing.T) {
 		n.wantOpen(running[1].Output(), "gpu1")
 		n.wantOpen(n.deviceJob(n.probe()).without("gpu", "0,1").without("fpga", "2").run().Must(t))
 		wantText(t, "the status", n.held(), first.id+" gpu0 fpga0 "+second.id+" gpu1")
-		n.host.Accelgate(t, "run", "--devices", "gpu:1", "--", "true").MustFail(t, first.id)
+		n.host.Accelgate(t, "run", "--devices", "gpu:1", "--", "true").MustFail(t, " free")
 
 		for i, j := range []*job{first, second} {
 			j.release()
@@ -92,17 +96,8 @@ func TestDevicesModule(t *testing.T) {
 
 func TestEveryNodeOfAWithheldDeviceIsDenied(t *testing.T) {
 	onEachCgroupVersion(t, 0, 0, func(t *testing.T, n *deviceNode) {
-		dev, major := n.host.NodeDir, testrig.FreeMajor(t)
-		for i, name := range []string{"card0", "card1", "render0", "render1", "control"} {
-			testrig.Mknod(t, dev+"/"+name, major, uint32(i))
-		}
-		for i := range 2 {
-			n.host.Tables += fmt.Sprintf("[[device]]\nkind='gpu'\nindex=%d\nid='g%[1]d'\nnodes=['%[2]s/card%[1]d','%[2]s/render%[1]d','%[2]s/control']\n", i, dev)
-		}
-		n.host.Save(t)
-		testrig.CheckVerdicts(t, n.deviceJob(n.probe(dev+"/*")).without("gpu", "0").run().Must(t), map[string]string{
-			dev + "/card0": "refused", dev + "/render0": "refused", dev + "/card1": "open", dev + "/render1": "open", dev + "/control": "open",
-		})
+		dev, _ := n.twoNodeGPUs()
+		testrig.CheckVerdicts(t, n.deviceJob(n.probe(dev+"/*")).without("gpu", "0").run().Must(t), secondGPUOnly(dev))
 	})
 }
 
@@ -130,11 +125,13 @@ func TestGPUsOutsideYARNsListAreDenied(t *testing.T) {
 	})
 }
 
-func TestDevicesThatCannotBeHad(t *testing.T) {
+func TestUnavailableDevices(t *testing.T) {
 	onEachCgroupVersion(t, 2, 0, func(t *testing.T, n *deviceNode) {
 		n.host.Accelgate(t, "drain", "gpu=1").Must(t)
 		// Until a call names GPU 1, it may be one that YARN does not manage, and then every job is left with it.
-		n.wantOpen(n.deviceJob(n.probe()).without("gpu", "0").run().Must(t))
+		short := n.deviceJob(n.probe()).without("gpu", "0")
+		n.wantOpen(short.run().Must(t))
+		short.wantWarning("gpu=1 is drained")
 		n.wantOpen(n.deviceJob(n.probe()).without("gpu", "1").run().Must(t), "gpu0")
 		refused := func(phrase string) {
 			t.Helper()
@@ -149,7 +146,7 @@ func TestDevicesThatCannotBeHad(t *testing.T) {
 		n.host.Accelgate(t, "resume", "gpu=1").Must(t)
 		holder := testrig.Start(t, n.host.Command(t, "run", "--devices", "gpu:2", "--", "sh", "-c", "echo running; exec sleep 1000"))
 		testrig.Eventually(t, "the holder", func() bool { return holder.Output() != "" || holder.Ended() })
-		refused("held")
+		refused("held exclusively by another workload; submit the job again")
 		holder.Stop(15)
 		n.wantOpen(n.deviceJob(n.probe()).without("gpu", "0").run().Must(t), "gpu1")
 	})
@@ -186,7 +183,7 @@ func TestNothingOfAJobKeepsItsDevice(t *testing.T) {
 	})
 }
 
-func TestNoJobStartsWithoutARecord(t *testing.T) {
+func TestNoJobStartsUnlessItsStateIsStored(t *testing.T) {
 	onEachCgroupVersion(t, 2, 0, func(t *testing.T, n *deviceNode) {
 		testrig.Tmpfs(t, "/run/small", 1<<20)
 		n.host.StateDir = "/run/small"
@@ -250,7 +247,7 @@ func TestDeviceThatVanishesBeforeTheLaunch(t *testing.T) {
 		gone := n.host.Devices[0]
 		testrig.Check(t, os.Remove(gone.Path))
 		result := loser.run()
-		wantExit(t, result, 27, "gpu=0 is unusable")
+		wantExit(t, result, 27, "YARN allocated gpu=0, which is unusable")
 		wantText(t, "the output", said(result.Stdout), "")
 
 		n.write(other.script, "echo running; until [ -e release ]; do sleep 0.02; done; "+n.probe(), yarn)
@@ -273,7 +270,7 @@ func TestFailedDiscoveryStartsNoJob(t *testing.T) {
 }
 
 // The executor runs accelgate as root.
-func TestAccelgateMustBeRootsAlone(t *testing.T) {
+func TestAccelgateMustBeOwnedByRoot(t *testing.T) {
 	onEachCgroupVersion(t, 2, 0, func(t *testing.T, n *deviceNode) {
 		testrig.Check(t, os.Chown(n.dir+"/bin", yarn, hadoop))
 		wantExit(t, n.call(n.deviceJob("").moduleArgs("gpu", "0")...), 255, "cannot be trusted")
@@ -301,7 +298,7 @@ func (n *deviceNode) site(name, value string) string {
 		"<configuration><property><name>yarn.nodemanager.resource-plugins%s</name><value>%s</value></property></configuration>", name, value), yarn)
 }
 
-func TestTheFirstJobOnADrainedCardFails(t *testing.T) {
+func TestTheFirstJobOnADrainedDeviceFails(t *testing.T) {
 	onEachCgroupVersion(t, 2, 0, func(t *testing.T, n *deviceNode) {
 		n.host.Accelgate(t, "drain", "gpu=1").Must(t)
 		for name, value := range map[string]string{
@@ -339,5 +336,189 @@ func TestALockOnAJobsCgroupHoldsNothingUp(t *testing.T) {
 		defer dir.Close()
 		testrig.Check(t, unix.Flock(int(dir.Fd()), unix.LOCK_EX))
 		n.wantOpen(j.without("gpu", "1").run().Must(t), "gpu0")
+	})
+}
+
+func (j *job) wantWarning(phrase string) {
+	j.n.t.Helper()
+	if log := testrig.ReadFile(j.n.t, j.n.logs[0]+"/"+j.app+"/"+j.id+"/accelgate.err"); !strings.Contains(log, phrase) {
+		j.n.t.Errorf("want %q in the job's log:\n%s", phrase, log)
+	}
+}
+
+func TestAJobWithNoModuleCallOpensNothing(t *testing.T) {
+	onEachCgroupVersion(t, 2, 1, func(t *testing.T, n *deviceNode) {
+		n.wantOpen(n.deviceJob(n.probe()).run().Must(t))
+		n.wantOpen(n.deviceJob(n.probe()).without("gpu", "1").run().Must(t), "gpu0")
+
+		n.site("", "yarn.io/gpu")
+		skipped := n.deviceJob(n.probe())
+		n.wantOpen(skipped.run().Must(t), "fpga0") // YARN does not schedule FPGAs here
+		skipped.wantWarning("did not call --module-gpu")
+		wantExit(t, n.job("echo ran").run(), 27, "yarn-hierarchy")
+
+		n.configure("[devices]\ndevices.denied-numbers=" + n.host.Devices[2].Number())
+		n.wantOpen(n.deviceJob(n.probe()).without("gpu", "1").run().Must(t), "gpu0")
+	})
+}
+
+// With nothing to exclude, the module call succeeds even where the policy does not lead to the cgroup.
+func TestAMisplacedHierarchyStillIsolates(t *testing.T) {
+	onEachCgroupVersion(t, 2, 0, func(t *testing.T, n *deviceNode) {
+		n.cgroups = ""
+		n.configure("[gpu]\ngpu.allowed-device-minor-numbers=0")
+		j := n.deviceJob(n.probe()+untilReleased).without("gpu", "")
+		n.wantOpen(j.start().Output(), "gpu0")
+		wantText(t, "the status", n.held(), j.id+" gpu0")
+		wantExit(t, n.job("echo ran").without("gpu", "").run(), 27, "[cgroups]")
+	})
+}
+
+// On v1, SIGKILL has no effect on a frozen process, as on one that is stuck in a driver.
+func TestASurvivorKeepsItsDeviceFromTheNextJob(t *testing.T) {
+	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
+		n := newDeviceNode(t, 2, 0)
+		freezer := n.mkdir("/sys/fs/cgroup/freezer"+testrig.Cgroup(t), 0, 0o755)
+		set := func(path, value string) { testrig.Check(t, os.WriteFile(path, []byte(value), 0)) }
+		j := n.deviceJob(`setsid sh -c 'echo $$ > stray; exec sleep 1000' >/dev/null 2>&1 & until [ -s stray ]; do sleep 0.01; done` + untilReleased)
+		executor := j.without("gpu", "1").start()
+		set(freezer+"/cgroup.procs", testrig.ReadFile(t, j.work+"/stray"))
+		set(freezer+"/freezer.state", "FROZEN")
+		defer set(freezer+"/freezer.state", "THAWED")
+		testrig.Eventually(t, "the freeze", func() bool { return testrig.ReadFile(t, freezer+"/freezer.state") == "FROZEN\n" })
+		j.release()
+		wantExit(t, executor.Wait(), 0, "survived SIGKILL")
+
+		n.wantOpen(testrig.Run(t, "sh", "-c", `echo $$ > "$0/cgroup.procs"; `+n.probe(), n.cgroupOf(j)).Must(t))
+		n.wantOpen(n.deviceJob(n.probe()).without("gpu", "0").run().Must(t), "gpu1")
+		wantExit(t, n.deviceJob("echo ran").without("gpu", "1").run(), 27, "gpu0", "survived SIGKILL")
+		set(freezer+"/freezer.state", "THAWED")
+		testrig.Eventually(t, "the survivor to end", func() bool { return testrig.ReadFile(t, n.cgroupOf(j)+"/cgroup.procs") == "" })
+		n.wantOpen(n.deviceJob(n.probe()).without("gpu", "1").run().Must(t), "gpu0")
+		n.host.CheckNoLeases(t)
+		wantGone(t, n.host.StateDir+"/yarn/"+j.id)
+	})
+}
+
+func TestAPluginMayNameAnyNodeOfADevice(t *testing.T) {
+	onEachCgroupVersion(t, 0, 0, func(t *testing.T, n *deviceNode) {
+		dev, major := n.twoNodeGPUs()
+		allocate := func(j *job) *job {
+			wantExit(t, n.call(append(j.moduleArgs("devices", fmt.Sprintf("c-%d:2-rwm", major)), "--allowed_devices", fmt.Sprint(major, ":3"))...), 0)
+			return j
+		}
+		j := allocate(n.deviceJob(n.probe(dev+"/*") + untilReleased))
+		testrig.CheckVerdicts(t, j.start().Output(), secondGPUOnly(dev))
+		wantText(t, "the status", n.held(), j.id+" gpu1")
+		n.host.Accelgate(t, "drain", "gpu=1").Must(t)
+		wantExit(t, allocate(n.deviceJob("")).run(), 27, "drained")
+	})
+}
+
+// twoNodeGPUs adds two GPUs, each with a card node and a render node. They share a control node.
+func (n *deviceNode) twoNodeGPUs() (dev string, major uint32) {
+	dev, major = n.host.NodeDir, testrig.FreeMajor(n.t)
+	for i, name := range []string{"card0", "card1", "render0", "render1", "control"} {
+		testrig.Mknod(n.t, dev+"/"+name, major, uint32(i))
+	}
+	for i := range 2 {
+		n.host.Tables += fmt.Sprintf("[[device]]\nkind='gpu'\nindex=%d\nid='g%[1]d'\nnodes=['%[2]s/card%[1]d','%[2]s/render%[1]d','%[2]s/control']\n", i, dev)
+	}
+	n.host.Save(n.t)
+	return dev, major
+}
+
+func secondGPUOnly(dev string) map[string]string {
+	return map[string]string{
+		dev + "/card0": "refused", dev + "/render0": "refused", dev + "/card1": "open", dev + "/render1": "open", dev + "/control": "open",
+	}
+}
+
+// Hadoop's default major for FPGAs is a guess, and a rule with it would deny nothing.
+func TestAGuessedMajorIsNoIsolation(t *testing.T) {
+	onEachCgroupVersion(t, 0, 2, func(t *testing.T, n *deviceNode) {
+		testrig.Check(t, os.Remove(n.host.Config))
+		testrig.Check(t, os.Remove(n.dir+"/bin/accelgate"))
+		wantExit(t, n.call(n.deviceJob("").moduleArgs("fpga", "1")...), 255, "cannot be denied", "fpga.major-device-number")
+		n.configure("[fpga]\nfpga.major-device-number=246")
+		wantExit(t, n.call(n.deviceJob("").moduleArgs("fpga", "1")...), 0)
+	})
+}
+
+func TestAnUnreadableSiteFileGrantsNoUnmanagedDevice(t *testing.T) {
+	onEachCgroupVersion(t, 3, 0, func(t *testing.T, n *deviceNode) {
+		n.site(".gpu.allowed-gpu-devices", "0:0,1:1<")
+		wantExit(t, n.deviceJob(n.probe()).without("gpu", "1").run(), 27, "yarn-site.xml:1", "malformed XML")
+		n.configure("[gpu]\ngpu.allowed-device-minor-numbers=0,1")
+		j := n.deviceJob(n.probe()).without("gpu", "1")
+		n.wantOpen(j.run().Must(t), "gpu0")
+		j.wantWarning("malformed XML")
+	})
+}
+
+func TestXMLIsReadOnlyAfterRootIsDroppedForGood(t *testing.T) {
+	testrig.Isolated(t, testrig.CurrentMode(), func(t *testing.T) {
+		n := newDeviceNode(t, 3, 0)
+		n.site(".gpu.allowed-gpu-devices", "0:0,1:1")
+		j, trace := n.deviceJob(n.probe()).without("gpu", "1"), n.dir+"/trace"
+		args := append([]string{"-f", "-qq", "-o", trace, "-e", "trace=setresuid,openat", "-u", "yarn", n.program}, j.args()...)
+		n.wantOpen(testrig.Run(t, testrig.Tool(t, "strace"), args...).Must(t), "gpu0")
+		before, _, opened := strings.Cut(testrig.ReadFile(t, trace), "yarn-site.xml")
+		changes := regexp.MustCompile(`setresuid\((\d+, \d+, \d+)`).FindAllStringSubmatch(before, -1)
+		if !opened || changes[len(changes)-1][1] != fmt.Sprintf("%d, %[1]d, %[1]d", yarn) {
+			t.Errorf("opened: %v, after the uids were set to %s", opened, changes[len(changes)-1][1])
+		}
+	})
+}
+
+// migNode has one GPU with two MIG instances, which YARN knows by the minors 12 and 21, as on Dataproc.
+func migNode(t *testing.T) (n *deviceNode, probe string, only func(minor int) map[string]string) {
+	n = newDeviceNode(t, 0, 0)
+	m := machine.At(t, testrig.Dir(t))
+	m.InstallNVIDIA("550.54.15", "12.4")
+	m.AddGPUs(1)
+	m.SetMIG("0000:10:00.0", 1, 2)
+	n.host.Discovery = fmt.Sprintf("root = %q\nproviders = [\"nvidia-smi\"]", m.Root)
+	n.host.Save(t)
+	n.configure(fmt.Sprint("[gpu]\ngpu.major-device-number=", m.Major("nvidia-caps")))
+	capability := func(minor int) string { return m.Path(fmt.Sprint("/dev/nvidia-caps/nvidia-cap", minor)) }
+	for _, minor := range []int{12, 13, 21, 22} {
+		m.Mknod(fmt.Sprint("/dev/nvidia-caps/nvidia-cap", minor), "nvidia-caps", minor)
+	}
+	return n, n.probe(m.Path("/dev/nvidia0"), m.Path("/dev/nvidia-caps/*")), func(own int) map[string]string {
+		want := map[string]string{m.Path("/dev/nvidia0"): "refused"}
+		for _, minor := range []int{12, 21} {
+			verdict := "refused"
+			if minor == own {
+				verdict, want[m.Path("/dev/nvidia0")] = "open", "open"
+			}
+			want[capability(minor)], want[capability(minor+1)] = verdict, verdict
+		}
+		return want
+	}
+}
+
+func TestMIGInstancesByMinorAreIsolated(t *testing.T) {
+	testrig.EachMode(t, func(t *testing.T) {
+		n, probe, only := migNode(t)
+		j := n.deviceJob(probe+untilReleased).without("gpu", "21")
+		testrig.CheckVerdicts(t, j.start().Output(), only(12))
+		testrig.CheckVerdicts(t, n.deviceJob(probe).without("gpu", "12").run().Must(t), only(21))
+		testrig.CheckVerdicts(t, n.deviceJob(probe).without("gpu", "12,21").run().Must(t), only(0))
+	})
+}
+
+// The pid of a killed executor is reused by a process that goes on running.
+func TestAReusedPidKeepsNoJobAlive(t *testing.T) {
+	onEachCgroupVersion(t, 0, 1, func(t *testing.T, n *deviceNode) {
+		j := n.deviceJob(untilReleased).without("fpga", "")
+		executor := j.start()
+		executor.Stop(syscall.SIGKILL)
+		j.release()
+		testrig.Eventually(t, "the job to end", func() bool { return testrig.ReadFile(t, n.cgroupOf(j)+"/cgroup.procs") == "" })
+		stranger, state := testrig.Start(t, exec.Command("sleep", "1000")), n.host.StateDir+"/yarn/"+j.id
+		reused := strings.Replace(testrig.ReadFile(t, state), fmt.Sprint(`"Executor":`, executor.Pid()), fmt.Sprint(`"Executor":`, stranger.Pid()), 1)
+		testrig.WriteFile(t, state, reused, 0o600)
+		n.wantOpen(n.deviceJob(n.probe()).without("fpga", "").run().Must(t), "fpga0")
 	})
 }

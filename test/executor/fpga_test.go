@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
 	"testing"
 	"time"
 
@@ -68,9 +69,34 @@ func TestFPGAOfAJobThatHasJustEnded(t *testing.T) {
 
 		last := n.deviceJob(n.probe()).without("fpga", "")
 		n.wantOpen(last.run().Must(t), "fpga0", "fpga1")
-		witnesses, err := filepath.Glob(filepath.Dir(last.pidFile) + "/*.ended")
-		if err != nil || len(witnesses) != 1 {
-			t.Errorf("want a witness for the last job alone, got %q, %v", witnesses, err)
+		markers, err := filepath.Glob(filepath.Dir(last.pidFile) + "/*.ended")
+		if err != nil || len(markers) != 1 {
+			t.Errorf("want a marker for the last job alone, got %q, %v", markers, err)
 		}
+	})
+}
+
+// The job's cgroup is older than the kill, so it cannot be known whether YARN gave it the killed job's FPGA too.
+func TestAJobThatMayBeShortOfAnFPGAIsTold(t *testing.T) {
+	onEachCgroupVersion(t, 0, 2, func(t *testing.T, n *deviceNode) {
+		killed := n.deviceJob(untilReleased).without("fpga", "1")
+		executor, next := killed.start(), n.deviceJob(n.probe())
+		wantExit(t, n.call("alice", "alice", "2", strconv.Itoa(killed.pid()), "9"), 0)
+		wantExit(t, executor.Wait(), 137)
+		n.wantOpen(next.without("fpga", "").run().Must(t), "fpga1")
+		next.wantWarning("and not fpga=0, whose last job has just been killed")
+	})
+}
+
+func TestARefusedLaunchMisleadsNoOtherJob(t *testing.T) {
+	onEachCgroupVersion(t, 0, 2, func(t *testing.T, n *deviceNode) {
+		n.site(".fpga.allowed-fpga-devices", "0,1")
+		n.host.Accelgate(t, "drain", "fpga=0").Must(t)
+		refused, meanwhile := n.deviceJob("echo ran").without("fpga", "1"), n.deviceJob(n.probe())
+		wantExit(t, refused.run(), 27, "YARN allocated fpga=0, which is drained")
+		n.wantOpen(meanwhile.without("fpga", "").run().Must(t), "fpga1") // YARN had not yet freed fpga0
+		n.host.Accelgate(t, "resume", "fpga=0").Must(t)
+		n.wantOpen(n.deviceJob(n.probe()).without("fpga", "1").run().Must(t), "fpga0")
+		n.host.CheckNoLeases(t)
 	})
 }

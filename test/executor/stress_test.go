@@ -20,7 +20,7 @@ var starts = flag.Int("starts", 16, "how many jobs TestManyStarts runs")
 
 // recordingJob leaves who it was and what it could open in its work directory.
 func (n *deviceNode) recordingJob(rest string) *job {
-	return n.deviceJob("{ echo $UID; " + n.probe() + "; } > draft; mv draft verdicts" + rest)
+	return n.deviceJob("{ echo $UID; " + n.probe() + "; } > partial; mv partial verdicts" + rest)
 }
 
 // wantConfinedIfItRan waits for the job's end, and then does what the NodeManager and time do.
@@ -47,16 +47,16 @@ func hasExecutor(j *job) bool {
 	return testrig.AnyProcess(func(_, program string) bool { return program == j.n.program })
 }
 
-// wantNothingLeft runs one more job, which tidies up after those that had no executor left to do it.
+// wantNothingLeft runs one more job, which cleans up after those that had no executor left to do it.
 func (n *deviceNode) wantNothingLeft() {
 	next := n.deviceJob(n.probe()).without("gpu", "1")
 	n.wantOpen(next.run().Must(n.t), "gpu0")
 	n.wantTidy(next)
 	n.host.CheckNoLeases(n.t)
 	cgroups, _ := filepath.Glob(n.hierarchy + "/container_*")
-	records, _ := filepath.Glob(n.host.StateDir + "/yarn/[.c]*")
-	if len(cgroups)+len(records) > 0 {
-		n.t.Errorf("left behind: %q %q", cgroups, records)
+	states, _ := filepath.Glob(n.host.StateDir + "/yarn/[.c]*")
+	if len(cgroups)+len(states) > 0 {
+		n.t.Errorf("left behind: %q %q", cgroups, states)
 	}
 }
 
@@ -127,8 +127,8 @@ func TestManyStarts(t *testing.T) {
 			}
 		}
 		n.host.CheckNoLeases(t)
-		if records, _ := filepath.Glob(n.host.StateDir + "/yarn/[.c]*"); len(records) > 0 {
-			t.Errorf("left behind: %q", records)
+		if states, _ := filepath.Glob(n.host.StateDir + "/yarn/[.c]*"); len(states) > 0 {
+			t.Errorf("left behind: %q", states)
 		}
 	})
 }

@@ -3,6 +3,8 @@ package yarncontainers
 import (
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -26,8 +28,7 @@ func TestDevicesWithoutTheWebService(t *testing.T) {
 		entry := n.dockerJob(t, "", keys{"runtime": "nvidia"}).entryPoint(strings.Fields(n.probeScript())...)
 		entry.variables = "NVIDIA_VISIBLE_DEVICES=1\n"
 		entry.allocateFPGA(t, 1)
-		n.checkProbe(t, entry.output(t), "fpga1")
-		wantIn(t, entry.log("accelgate.err"), "no GPU", "gpu.nodemanager-web-port")
+		entry.refused(t, "cannot be asked which GPUs")
 
 		runc := n.runcJob(t, n.probeScript())
 		runc.env = append(runc.env, strings.Fields(greed)...)
@@ -102,7 +103,7 @@ func TestJobsLoadTheDriver(t *testing.T) {
 	})
 }
 
-func TestYARNsNumberFindsTheCard(t *testing.T) {
+func TestYARNsNumberFindsTheDevice(t *testing.T) {
 	testrig.Isolated(t, testrig.CurrentMode(), func(t *testing.T) {
 		n := newNode(t, testrig.NewHost(t, 3, 0))
 		n.startDocker(t)
@@ -114,7 +115,7 @@ func TestYARNsNumberFindsTheCard(t *testing.T) {
 		}
 		n.host.Tables = "[policy]\nallowed = 'gpu=1-2'"
 		n.host.Save(t)
-		check("1", "gpu2") // the stand-in's second
+		check("1", "gpu2") // the shim's second
 		n.Set(t, yarn.Site, yarn.Plugins+".gpu.path-to-discovery-executables", "/usr/bin/nvidia-smi")
 		check("1", "gpu1")
 		n.Set(t, yarn.Site, yarn.Plugins+".gpu.allowed-gpu-devices", "0:2,1:1")
@@ -125,13 +126,13 @@ func TestYARNsNumberFindsTheCard(t *testing.T) {
 	})
 }
 
-func TestAPluginsNodeIsLeasedLikeAnyCard(t *testing.T) {
+func TestAPluginsNodeIsLeasedLikeAnyDevice(t *testing.T) {
 	testrig.Isolated(t, testrig.CurrentMode(), func(t *testing.T) {
 		n := newNode(t, testrig.NewHost(t, 2, 0))
 		n.startDocker(t)
-		card := n.host.Devices[1]
-		n.SetExecutor(t, "docker", "docker.allowed.devices", card.Path)
-		passed := keys{"devices": card.Path + ":" + card.Inside()}
+		gpu := n.host.Devices[1]
+		n.SetExecutor(t, "docker", "docker.allowed.devices", gpu.Path)
+		passed := keys{"devices": gpu.Path + ":" + gpu.Inside()}
 		n.checkProbe(t, n.dockerJob(t, n.probeScript(), passed).output(t), "gpu1")
 		n.host.Accelgate(t, "drain", "gpu=1").Must(t)
 		n.dockerJob(t, "", passed).refused(t, "drained")
@@ -145,8 +146,80 @@ func TestALeaseOutlivesAKilledExecutor(t *testing.T) {
 		j := n.dockerJob(t, hold, keys{"runtime": "nvidia"})
 		j.variables = "NVIDIA_VISIBLE_DEVICES=0\n"
 		j.startHeld(t, j.command(t)).Stop(syscall.SIGKILL)
-		n.host.Accelgate(t, "run", "--devices", "gpu:1", "--", "true").MustFail(t, j.id)
+		n.host.Accelgate(t, "run", "--devices", "gpu:1", "--", "true").MustFail(t, " free")
 		j.release(t)
 		testrig.Eventually(t, "the lease to end", func() bool { return len(n.host.Leases(t)) == 0 })
+	})
+}
+
+// serveGPUs imitates the NodeManager's web service as an account, in the test's own network namespace.
+func serveGPUs(t *testing.T, account, address, answer string) {
+	t.Helper()
+	host, port, _ := strings.Cut(address, ":")
+	command := exec.Command(testrig.Tool(t, "perl"), "-MIO::Socket::INET", "-e", `$| = 1;
+		my $server = IO::Socket::INET->new(LocalAddr => $ARGV[0], LocalPort => $ARGV[1], Listen => 8) or die $!;
+		print "listening\n";
+		while (my $client = $server->accept) { while (<$client>) { last if /^\r$/ } print $client $ARGV[2]; close $client }`,
+		host, port, "HTTP/1.0 200 OK\r\n\r\n"+answer)
+	id := uint32(yarn.ID(account))
+	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: id, Gid: id}}
+	server := testrig.Start(t, command)
+	testrig.Eventually(t, "the server to listen", func() bool { return server.Output() != "" || server.Ended() })
+	if server.Ended() {
+		t.Fatal(server.Wait())
+	}
+}
+
+// The port is in yarn-site.xml only, and a tenant listens on it too, at another address.
+func TestOnlyTheNodeManagersListenerIsAsked(t *testing.T) {
+	testrig.Isolated(t, testrig.CurrentMode(), func(t *testing.T) {
+		n := newNode(t, testrig.NewHost(t, 2, 0))
+		j := n.runcJob(t, n.probeScript())
+		answer := `{"assignedGpuDevices": [{"minorNumber": %d, "containerId": "` + j.id + `"}]}`
+		n.Set(t, yarn.Site, yarn.NodeManager+"webapp.address", "127.0.0.3:18042")
+		serveGPUs(t, yarn.Tenant, "127.0.0.1:18042", fmt.Sprintf(answer, 0))
+		serveGPUs(t, yarn.Daemons, "127.0.0.3:18042", fmt.Sprintf(answer, 1))
+		n.checkProbe(t, j.output(t), "gpu1")
+	})
+}
+
+// allocate moves the launch script to where a NodeManager has it, and writes the Java class's file beside it.
+func (j *job) allocate(t *testing.T, devices ...string) {
+	t.Helper()
+	script := j.private(t, filepath.Join(app, j.id, "launch_container.sh"), testrig.ReadFile(t, j.script))
+	give(t, yarn.Daemons, filepath.Dir(filepath.Dir(script)))
+	j.script = script
+	list := strings.Join(devices, ",")
+	j.private(t, filepath.Join(app, j.id, "accelgate-devices.json"),
+		fmt.Sprintf(`{"version":1,"container":%q,"managed":[%s],"devices":[%[2]s]}`, j.id, list))
+}
+
+// No NodeManager runs here, no module is called, and yarn-site.xml is malformed.
+func TestContainersGetExactlyTheReportedDevices(t *testing.T) {
+	testrig.Isolated(t, testrig.CurrentMode(), func(t *testing.T) {
+		n := newNode(t, testrig.NewHost(t, 2, 2))
+		n.startDocker(t, "ENV "+greed)
+		testrig.WriteFile(t, yarn.ConfDir+"/yarn-site.xml", "<", 0o644)
+		gpu1 := `{"resource":"yarn.io/gpu","source":"gpu-plugin","minor":1}`
+		fpga0 := fmt.Sprintf(`{"resource":"yarn.io/fpga","source":"fpga-plugin","major":%d,"minor":2}`, n.host.Devices[2].Major)
+
+		script := n.dockerJob(t, n.probeScript(), keys{"runtime": "nvidia"})
+		script.variables = "NVIDIA_VISIBLE_DEVICES=0\n"
+		script.allocate(t, gpu1, fpga0)
+		n.checkProbe(t, script.output(t), "gpu1", "fpga0")
+
+		entry := n.dockerJob(t, "", keys{"runtime": "nvidia"}).entryPoint(strings.Fields(n.probeScript())...)
+		entry.variables = "NVIDIA_VISIBLE_DEVICES=0,1\n"
+		entry.allocate(t)
+		n.checkProbe(t, entry.output(t))
+
+		runc := n.runcJob(t, n.probeScript())
+		runc.allocate(t, gpu1, fpga0)
+		n.checkProbe(t, runc.output(t), "gpu1", "fpga0")
+		wantText(t, runc.log("accelgate.err"), "")
+
+		other := n.dockerJob(t, "", nil)
+		other.allocate(t, `{"resource":"example.com/disk","source":"device-plugin","path":"/dev/null"}`)
+		other.refused(t, "only devices of accelgate's inventory")
 	})
 }

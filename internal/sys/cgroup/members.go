@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -33,25 +34,35 @@ func unlessGone(err error) error {
 
 // killMembers sends SIGKILL to the members. One may fork meanwhile, so look again afterwards.
 func killMembers(dir string) {
-	// cgroup.kill outruns any fork, but v1 and kernels before 5.14 lack it.
-	if file, err := os.OpenFile(dir+"/cgroup.kill", os.O_WRONLY, 0); err == nil {
-		defer file.Close()
-		if _, err := file.WriteString("1"); err == nil {
-			return
+	// cgroup.kill is atomic with respect to forks, but v1 and kernels before 5.14 lack it.
+	if writeControl(dir, "cgroup.kill", "1") != nil {
+		killByPid(dir)
+	}
+}
+
+func killByPid(dir string) {
+	// A frozen process cannot fork, and on v2 it still dies of SIGKILL. The v1 devices hierarchy has no freezer.
+	if writeControl(dir, "cgroup.freeze", "1") == nil {
+		defer func() { _ = writeControl(dir, "cgroup.freeze", "0") }() // the cgroup may be gone
+		for range 100 {                                                // a process that is stuck in a driver never freezes
+			if events, err := os.ReadFile(dir + "/cgroup.events"); err != nil || strings.Contains(string(events), "frozen 1") {
+				break
+			}
+			time.Sleep(time.Millisecond)
 		}
 	}
 	const handlesAtOnce = 256
 	pids, _ := Members(dir)
 	for batch := range slices.Chunk(pids, handlesAtOnce) {
-		// Each is held before the second look, lest its pid have gone to a stranger.
-		var held []*os.Process
+		// Open a pidfd for each, and then check that it is still a member: its pid may have been reused.
+		var handles []*os.Process
 		for _, pid := range batch {
 			if process, err := os.FindProcess(pid); err == nil {
-				held = append(held, process)
+				handles = append(handles, process)
 			}
 		}
 		still, _ := Members(dir)
-		for _, process := range held {
+		for _, process := range handles {
 			if slices.Contains(still, process.Pid) {
 				_ = process.Kill() // it may have just ended
 			}
@@ -61,11 +72,13 @@ func killMembers(dir string) {
 }
 
 // Join moves a process, with all its threads, into the cgroup at a path.
-func Join(dir string, pid int) error {
-	file, err := os.OpenFile(dir+"/cgroup.procs", os.O_WRONLY|unix.O_NOFOLLOW, 0)
+func Join(dir string, pid int) error { return writeControl(dir, "cgroup.procs", strconv.Itoa(pid)) }
+
+func writeControl(dir, name, value string) error {
+	file, err := os.OpenFile(dir+"/"+name, os.O_WRONLY|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteString(strconv.Itoa(pid))
+	_, err = file.WriteString(value)
 	return errors.Join(err, file.Close())
 }
