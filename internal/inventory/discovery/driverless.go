@@ -35,6 +35,3 @@ func Driverless(cfg *config.Config) []DriverlessDevice {
 	}
 	return driverless
 }
-
-// BareCard is the former name, until its callers have moved.
-type BareCard = DriverlessDevice
