@@ -3,7 +3,6 @@ package inventory
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -34,11 +33,14 @@ func Rebuild(ctx context.Context, cfg *config.Config, since time.Time,
 	if !proc.HostRoot() && !writable(cfg.StateDir) || hostview.Check(cfg.StateDir) != nil {
 		return discover(ctx, cfg), nil
 	}
-	lock, err := lockCache(cfg)
-	if err != nil {
-		return devices.Inventory{}, fmt.Errorf("state_dir %q: %w", cfg.StateDir, err)
+	if err := safefs.MkdirAll(cfg.StateDir); err != nil {
+		return devices.Inventory{}, fmt.Errorf("state_dir %q: %w; name a writable directory", cfg.StateDir, err)
 	}
-	defer lock.Close()
+	// The lock only saves repeated work, so go on without it after a timeout:
+	// its holder may be a tenant's child process, which the tenant has stopped.
+	if lock, err := safefs.LockPath(filepath.Join(cfg.StateDir, "inventory.lock"), cfg.Discovery.Timeout.Duration); err == nil {
+		defer lock.Close()
+	}
 	if inv, fresh := readFresh(cfg, cfg.StateDir, since); fresh {
 		return inv, nil
 	}
@@ -51,11 +53,4 @@ func Rebuild(ctx context.Context, cfg *config.Config, since time.Time,
 		return inv, fmt.Errorf("%w; make state_dir writable, with room to spare", err)
 	}
 	return inv, nil
-}
-
-func lockCache(cfg *config.Config) (*os.File, error) {
-	if err := safefs.MkdirAll(cfg.StateDir); err != nil {
-		return nil, fmt.Errorf("%w; name a writable directory", err)
-	}
-	return safefs.LockPath(filepath.Join(cfg.StateDir, "inventory.lock"), refreshTimeout(cfg))
 }

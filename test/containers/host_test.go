@@ -209,3 +209,21 @@ func TestRootUsesNoConfigOrProgramThatOthersCanChange(t *testing.T) {
 		}
 	})
 }
+
+// A tenant can stop the refresh that their own `sudo accelgate run` started, while it has its locks.
+func TestAStoppedRefreshBlocksNoOther(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host := newNVIDIAHost(t, 1)
+		host.Discovery += "\ntimeout = '3s'"
+		host.Save(t)
+		testrig.Check(t, safefs.MkdirAll(host.DataDir+"/drivers"))
+		testrig.Check(t, safefs.MkdirAll(host.StateDir))
+		for _, path := range []string{host.StateDir + "/inventory.lock", host.DataDir + "/drivers/.lock"} {
+			lock, err := safefs.LockPath(path, 0)
+			testrig.Check(t, err)
+			defer lock.Close()
+		}
+		way := host.ByWrapper(t)
+		host.checkWorkload(t, way.Run(t, way.Bundle(t, debianImage(t), "gpu=0", host.workload()...)).Must(t), 0)
+	})
+}

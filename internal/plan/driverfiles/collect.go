@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"accelgate/internal/sys/safefs"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 // collectGarbage removes the snapshots that have been out of date for a while and that
 // nothing has mounted. A failure costs only disk space, and the next refresh tries again.
 func collectGarbage(dir string, current []string) {
-	lock, err := lockDirectory(dir)
+	lock, err := safefs.LockPath(filepath.Join(dir, lockName), 0) // never worth a wait
 	if err != nil {
 		return
 	}

@@ -21,9 +21,6 @@ import (
 // selinuxLabel lets every container read and run a file, and none write it.
 const selinuxLabel = "system_u:object_r:container_ro_file_t:s0"
 
-// copyTimeout lets another refresh copy a driver to a slow disk.
-const copyTimeout = 5 * time.Minute
-
 // item is a file or a link in a snapshot.
 type item struct{ name, source, linkTo string }
 
@@ -41,7 +38,7 @@ func Snapshot(cfg *config.Config, inv devices.Inventory) devices.Inventory {
 		if driver.Problem != "" || !hasFiles(*driver) {
 			continue
 		}
-		snapshot, err := makeSnapshot(dir, itemsOf(*driver), labelled)
+		snapshot, err := makeSnapshot(dir, itemsOf(*driver), labelled, cfg.Discovery.Timeout.Duration)
 		if err != nil {
 			driver.Problem = fmt.Sprintf("its files could not be copied to %q: %v; fix that or set data_dir, then run accelgate refresh",
 				dir, err)
@@ -98,7 +95,7 @@ func keyOf(items []item, labelled bool) (string, error) {
 	return fmt.Sprintf("%.12x", sum.Sum(nil)), nil
 }
 
-func makeSnapshot(dir string, items []item, labelled bool) (string, error) {
+func makeSnapshot(dir string, items []item, labelled bool, lockTimeout time.Duration) (string, error) {
 	key, err := keyOf(items, labelled)
 	if err != nil {
 		return "", err
@@ -110,14 +107,13 @@ func makeSnapshot(dir string, items []item, labelled bool) (string, error) {
 	if err := safefs.MkdirAll(dir); err != nil {
 		return "", err
 	}
-	lock, err := lockDirectory(dir)
-	if err != nil {
-		return "", err
+	// The lock saves copying twice. Its holder may have been stopped, so go on without it after the timeout.
+	if lock, err := safefs.LockPath(filepath.Join(dir, lockName), lockTimeout); err == nil {
+		defer lock.Close()
 	}
-	defer lock.Close()
 	// Each file appears by rename, so this completes a snapshot that a kill or a tmpfiles cleaner left partial.
 	for _, item := range items {
-		if err := item.create(snapshot, labelled); err != nil {
+		if err := item.create(snapshot, labelled); err != nil && !errors.Is(err, fs.ErrExist) {
 			return "", err
 		}
 	}
@@ -173,10 +169,6 @@ func copyFile(from, to string) error {
 	return dir.Replace(filepath.Base(to), source, func(file *os.File) error {
 		return errors.Join(file.Chmod(info.Mode().Perm()), file.Sync())
 	})
-}
-
-func lockDirectory(dir string) (*os.File, error) {
-	return safefs.LockPath(filepath.Join(dir, lockName), copyTimeout)
 }
 
 func label(path string) error {
