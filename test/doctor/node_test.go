@@ -140,7 +140,7 @@ func TestEachSetupInWhichTheFallbackGuessesOrFails(t *testing.T) {
 			{"3.4.2", "gpu fpga", "default,docker", "", "", "error", "both the GPU and the FPGA plugin"},
 			{"3.4.2", "gpu", "default,runc", hadoopconf.KeyHTTPPolicy, "HTTPS_ONLY", "error", "only HTTPS"},
 			{"3.4.2", "gpu", "default,docker", "hadoop.http.authentication.type", "kerberos", "warning", "Kerberos"},
-			{"3.4.2", "gpu", "default,docker", hadoopconf.KeyWebAddress, "0.0.0.0:18042", "warning", "is on 18042"},
+			{"3.4.2", "gpu", "default,docker", hadoopconf.KeyWebAddress, "0.0.0.0:18042", "", ""},
 		} {
 			installHadoop(t, c.version)
 			n.Schedule(t, strings.Fields(c.kinds)...)
@@ -154,6 +154,8 @@ func TestEachSetupInWhichTheFallbackGuessesOrFails(t *testing.T) {
 			}
 			n.Set(t, yarn.Site, c.name, "")
 		}
+		n.SetExecutor(t, "gpu", "gpu.nodemanager-web-port", "18042")
+		n.fix(t, "yarn.fallback", "error", "is on 8042")
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"accelgate/internal/hadoop/hadoopconf"
 	"accelgate/internal/testrig"
 	"accelgate/test/install/manual"
 )
@@ -122,7 +123,9 @@ func (r *reader) startPodman(t *testing.T) {
 
 func (r *reader) installHadoop(t *testing.T) {
 	testrig.Run(t, "groupadd", "--force", "hadoop").Must(t)
+	testrig.WriteFile(t, "/etc/passwd", "yarn:x:4000:4000::/:/bin/sh\n"+testrig.ReadFile(t, "/etc/passwd"), 0o644)
 	testrig.CopyFile(t, "../../testdata/hadoop-conf/plain/yarn-site.xml", yarnSite)
+	addProperty(t, yarnSite, hadoopconf.KeyCgroupMountPath, "/sys/fs/cgroup"+testrig.Cgroup(t)) // within this test's own
 	t.Cleanup(func() {
 		if !strings.Contains(testrig.ReadFile(t, yarnSite), executor) {
 			t.Error("yarn-site.xml does not name the executor")

@@ -139,7 +139,7 @@ func (h host) checkService() []Finding {
 			})
 		}
 	}
-	allowed, _ := grant.Allowed(h.cfg, h.Inventory) // the config's check has read the request
+	allowed := grant.PolicyAllows(h.cfg, h.Inventory)
 	var forbidden []string
 	for at, device := range h.Inventory.Devices {
 		if drain, drained := drains.Of(device); drained && drain.Is(device) {
@@ -148,7 +148,7 @@ func (h host) checkService() []Finding {
 				Fix: "sudo accelgate resume " + device.String(),
 			})
 		}
-		if at < len(allowed) && !allowed[at] && !h.hasMIGInstances(device) {
+		if !allowed[at] && !h.hasMIGInstances(device) {
 			forbidden = append(forbidden, device.String())
 		}
 	}

@@ -11,7 +11,11 @@ import (
 	"accelgate/internal/hadoop/nodemanager"
 )
 
-const defaultWebPort = "8042"
+const (
+	defaultWebPort = "8042"
+	// webServiceJobs are those whose GPUs only the NodeManager's web service can tell.
+	webServiceJobs = "runc and Docker entry-point jobs"
+)
 
 // checkFallback finds each set-up in which the executor, without accelgate's class to tell it
 // a job's devices, has to guess them or cannot learn them.
@@ -30,8 +34,8 @@ func (c *cluster) checkFallback() []Finding {
 		findings = append(findings, finding)
 	}
 	runtimes := c.daemon.get(hadoopconf.KeyAllowedRuntimes).List()
-	docker, runc := slices.Contains(runtimes, "docker"), slices.Contains(runtimes, "runc")
-	gpuContainers := c.wants(devices.GPU) && (docker || runc)
+	runc := slices.Contains(runtimes, "runc")
+	gpuContainers := c.wants(devices.GPU) && (runc || slices.Contains(runtimes, "docker"))
 	if c.wants(devices.FPGA) {
 		report(false, "a job's FPGAs are inferred from timing, which can go wrong when it starts just as another job is killed")
 	}
@@ -41,16 +45,15 @@ func (c *cluster) checkFallback() []Finding {
 	if !gpuContainers {
 		return findings
 	}
-	const affected = "runc and Docker entry-point jobs"
 	if obstacle := c.webObstacle(); obstacle != "" {
 		// A node that allows only Docker may run all its jobs in script mode, which needs no web service.
-		report(runc, fmt.Sprintf("%s cannot get GPUs: the executor asks the NodeManager's web service for them, and %s", affected, obstacle))
+		report(runc, fmt.Sprintf("%s cannot get GPUs: the executor asks the NodeManager's web service for them, and %s", webServiceJobs, obstacle))
 		return findings
 	}
 	if !version.Before(3, 5) {
-		report(false, "the GPUs of "+affected+" are a guess on Hadoop 3.5 and later; while a job has the wrong one, other GPU jobs fail")
+		report(false, "the GPUs of "+webServiceJobs+" are a guess on Hadoop 3.5 and later; while a job has the wrong one, other GPU jobs fail")
 	}
-	return append(findings, c.checkWebPort(docker)...)
+	return append(findings, c.checkWebPort()...)
 }
 
 // webObstacle says why the executor cannot use the NodeManager's web service, or returns "".
@@ -65,22 +68,19 @@ func (c *cluster) webObstacle() string {
 	return ""
 }
 
-// checkWebPort knows that a job's launch script has the port, and that an entry-point job has no such script.
-func (c *cluster) checkWebPort(docker bool) []Finding {
+// checkWebPort finds a port in the executor's settings that overrides the right one from yarn-site.xml.
+func (c *cluster) checkWebPort() []Finding {
 	_, port, err := net.SplitHostPort(c.daemon.get(hadoopconf.KeyWebAddress).Trimmed())
 	if err != nil {
 		port = defaultWebPort
 	}
-	asked := strconv.Itoa(c.policy().GPU.NodeManagerWebPort)
-	if asked == "0" && docker {
-		asked = defaultWebPort
-	}
-	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || asked == "0" || asked == port || c.executor.refused != nil {
+	asked := c.policy().GPU.NodeManagerWebPort
+	if number, err := strconv.Atoi(port); err != nil || asked == 0 || asked == number {
 		return nil
 	}
-	message := fmt.Sprintf("without accelgate's executor class, Docker entry-point jobs cannot get GPUs: the executor asks port %s "+
-		"for them, and the NodeManager's web service is on %s (%s)", asked, port, origin(c.daemon, hadoopconf.KeyWebAddress))
-	return []Finding{c.executor.wrong("yarn.fallback", message, "gpu.nodemanager_web_port", port).as(Warning)}
+	message := fmt.Sprintf("without accelgate's executor class, %s cannot get GPUs: the executor asks port %d for them, "+
+		"and the NodeManager's web service is on %s (%s)", webServiceJobs, asked, port, origin(c.daemon, hadoopconf.KeyWebAddress))
+	return []Finding{c.executor.wrong("yarn.fallback", message, "gpu.nodemanager_web_port", port)}
 }
 
 func (c *cluster) classFix(version nodemanager.Version) string {
