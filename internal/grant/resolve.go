@@ -82,11 +82,6 @@ func PolicyAllows(cfg *config.Config, inv devices.Inventory) []bool {
 	return allowed
 }
 
-// Allowed is the former name of PolicyAllows.
-func Allowed(cfg *config.Config, inv devices.Inventory) ([]bool, error) {
-	return PolicyAllows(cfg, inv), nil
-}
-
 // resolve marks the request's devices. If several items are refused, it reports the
 // one that waiting is least likely to cure.
 func (r *resolver) resolve(request devices.Request) error {
