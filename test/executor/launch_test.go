@@ -69,7 +69,7 @@ func TestExitCodes(t *testing.T) {
 			wantText(t, "stderr", result.Stderr, "")
 			wantText(t, "the exit code", j.exitCode(), strconv.Itoa(code))
 		}
-		for _, code := range []string{"22", "24"} { // the NodeManager would take the node down
+		for _, code := range []string{"22", "24"} { // the NodeManager would mark the node unhealthy
 			j := n.job("exit " + code)
 			wantExit(t, j.run(), 1, "exited with code "+code)
 			wantText(t, "the recovered exit code", j.exitCode(), code)
@@ -126,7 +126,7 @@ func TestJobHasNoPrivilegeAndNoDescriptor(t *testing.T) {
 		j := n.job(`grep -E '^(Uid|Gid|Groups|CapPrm|CapEff|CapAmb):' /proc/$$/status; umask; cd /proc/$$/fd; echo *`)
 		want := "Uid: 64201 64201 64201 64201 Gid: 64201 64201 64201 64201 Groups: 64201 64300 " +
 			"CapPrm: 0000000000000000 CapEff: 0000000000000000 CapAmb: 0000000000000000 0027 " +
-			"0 1 2 255 3" // bash holds its script, and the directory that it lists
+			"0 1 2 255 3" // bash has its script open, and the directory that it lists
 		for _, prelude := range []string{
 			"true", "exec 7</etc/passwd 200</etc/group", "exec 0<&- 2>&-", "umask 0", "umask 777", "trap '' CHLD HUP TERM",
 			"export GODEBUG=gctrace=1,asyncpreemptoff=1 GOTRACEBACK=crash GOGC=1 GOMAXPROCS=64 TMPDIR=/absent LD_LIBRARY_PATH=/absent",

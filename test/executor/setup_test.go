@@ -95,7 +95,7 @@ func TestCheckSetupWarnsOfTyposAndMisplacedKeys(t *testing.T) {
 	})
 }
 
-// TestRealConfigs also takes the configs of real clusters, where they lie beside the source tree.
+// TestRealConfigs also takes the configs of real clusters, if they are beside the source tree.
 func TestRealConfigs(t *testing.T) {
 	onNode(t, func(t *testing.T, n *node) {
 		own, _ := filepath.Glob(testrig.Root(t) + "/testdata/config/*.cfg")

@@ -52,9 +52,6 @@ func Authorize(name string, policy *config.Executor) (User, error) {
 	return found, nil
 }
 
-// Admit is the old name of Authorize.
-func Admit(name string, policy *config.Executor) (User, error) { return Authorize(name, policy) }
-
 // AuthorizeWithoutGroups skips the slowest query to LDAP or SSSD. It is for work that opens no file.
 func AuthorizeWithoutGroups(name string, policy *config.Executor) (User, error) {
 	found, err := lookupUser(name)

@@ -91,7 +91,8 @@ func Job(status int) error {
 	case 0:
 		return nil
 	case BadProgram, BadConfig:
-		return jobFailed.Errorf("the job exited with code %d; reporting 1, since the NodeManager would take %d for a broken node", status, status)
+		return jobFailed.Errorf("the job exited with code %d; reporting 1, since the NodeManager would take %d for a broken node",
+			status, status)
 	default:
 		return code
 	}

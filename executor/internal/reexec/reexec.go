@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -25,6 +26,8 @@ const (
 
 	self      = "/proc/self/exe"
 	channelFd = 3
+
+	setUpTimeout = time.Minute
 )
 
 // Program is what a paused child executes.
@@ -40,6 +43,7 @@ type Program struct {
 type Paused struct {
 	process *os.Process
 	channel *os.File
+	timeout time.Duration
 }
 
 // StartPaused starts the child. If terminal is not nil, it is the child's stdin, stdout and stderr.
@@ -48,6 +52,7 @@ func StartPaused(terminal *os.File, ownSession bool) (*Paused, error) {
 	if err != nil {
 		return nil, exit.CannotRun.Errorf("socketpair: %w", err)
 	}
+	_ = unix.SetNonblock(pair[0], true) // for SetReadDeadline, which reports a failure
 	ours, theirs := os.NewFile(uintptr(pair[0]), "channel"), os.NewFile(uintptr(pair[1]), "channel")
 	defer theirs.Close()
 	files := []*os.File{os.Stdin, os.Stdout, os.Stderr, theirs}
@@ -61,7 +66,7 @@ func StartPaused(terminal *os.File, ownSession bool) (*Paused, error) {
 	if err != nil {
 		return nil, exit.CannotRun.Wrap(errors.Join(err, ours.Close()))
 	}
-	return &Paused{process, ours}, nil
+	return &Paused{process, ours, setUpTimeout}, nil
 }
 
 // Pid is the child's pid, which the program keeps.
@@ -72,8 +77,13 @@ func (p *Paused) SetProgram(program Program) error {
 	if _, err := p.channel.Write(program.encode()); err != nil {
 		return exit.CannotRun.Wrap(err)
 	}
-	if _, err := p.channel.Read(make([]byte, 1)); err != nil {
-		return exit.IdentityChange.Errorf("the process ended before it became uid %d", program.As.UID)
+	// The user can stop the child before it answers. The NodeManager has no pid yet, and could not end the launch.
+	err := p.channel.SetReadDeadline(time.Now().Add(p.timeout))
+	if err == nil {
+		_, err = p.channel.Read(make([]byte, 1))
+	}
+	if err != nil {
+		return exit.IdentityChange.Errorf("the job's process exited or was stopped while it became uid %d: %w", program.As.UID, err)
 	}
 	return nil
 }

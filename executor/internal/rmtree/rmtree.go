@@ -126,7 +126,8 @@ func (r *remover) removeDirectory(parent int, name string, depth int) {
 		return
 	}
 	r.note("close", name, dir.Close())
-	err = unix.Renameat(parent, name, r.top, ".deleting-"+strconv.FormatUint(rand.Uint64(), 36)) //nolint:gosec // any unused name will do
+	unused := ".deleting-" + strconv.FormatUint(rand.Uint64(), 36) //nolint:gosec // need not be secret
+	err = unix.Renameat(parent, name, r.top, unused)
 	if err == nil {
 		r.movedUp.Store(true)
 	}

@@ -15,10 +15,10 @@ func MkdirAll(path string) error {
 	if err := MkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
-	if err := os.Mkdir(path, 0o755); errors.Is(err, fs.ErrExist) { //nolint:gosec // readable by design
+	if err := os.Mkdir(path, 0o755); errors.Is(err, fs.ErrExist) {
 		return nil // another process created it, and sets its mode
 	} else if err != nil {
 		return err
 	}
-	return os.Chmod(path, 0o755) //nolint:gosec // readable by design
+	return os.Chmod(path, 0o755)
 }

@@ -25,9 +25,6 @@ func CheckTrusted(path string) error { return checkTrusted(path, false) }
 // directory of root's, such as /tmp, in which no one else can replace root's entries.
 func CheckConfigured(path string) error { return checkTrusted(path, true) }
 
-// CheckTrustedProgram is the old name of CheckConfigured.
-func CheckTrustedProgram(path string) error { return CheckConfigured(path) }
-
 // OpenTrusted opens for reading the file that passed CheckTrusted.
 func OpenTrusted(path string) (*os.File, error) { return openTrusted(path, false) }
 

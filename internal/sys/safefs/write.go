@@ -105,7 +105,7 @@ func (d *Dir) createTemp(name string) (file *os.File, temp string, err error) {
 		if d.lockName(file, temp) {
 			return file, temp, nil
 		}
-		file.Close() // another writer took it for abandoned
+		_ = file.Close() // another writer took it for abandoned
 	}
 	temp = TempPrefix + strconv.FormatUint(rand.Uint64(), 36) + tempSuffix //nolint:gosec // O_EXCL makes a guess harmless
 	file, err = d.open(temp, flags, 0o600)

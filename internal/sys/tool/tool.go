@@ -111,7 +111,7 @@ func Run(ctx context.Context, command *exec.Cmd) ([]byte, error) {
 	case <-ctx.Done():
 		_ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL) // it may have exited already
 		select {
-		case <-done:
+		case <-done: //nolint:errcheck // the timeout is the error
 		case <-time.After(killTimeout): // in uninterruptible sleep, as in a hung driver
 			return nil, stopped(ctx, command.Path)
 		}
