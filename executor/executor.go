@@ -10,10 +10,10 @@ import (
 
 	"accelgate/devices"
 	"accelgate/executor/internal/account"
+	"accelgate/executor/internal/confine"
 	"accelgate/executor/internal/exit"
 	"accelgate/executor/internal/fallback"
 	"accelgate/executor/internal/idcheck"
-	"accelgate/executor/internal/isolation"
 	"accelgate/executor/internal/job"
 	"accelgate/executor/internal/reexec"
 	"accelgate/executor/internal/traffic"
@@ -58,7 +58,7 @@ func run(args []string) error {
 		for _, warning := range warnings {
 			fmt.Fprintf(os.Stderr, "container-executor: warning: %s:%d: %s; %s\n", n.PolicyFile, warning.Line, warning.Message, warning.Fix)
 		}
-		if err := isolation.ForgetNamed(n); err != nil { // no reason to stop a NodeManager
+		if err := confine.ForgetSeen(n); err != nil { // no reason to stop a NodeManager
 			fmt.Fprintln(os.Stderr, "container-executor: warning:", err)
 		}
 		return nil

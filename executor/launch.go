@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"accelgate/executor/internal/account"
+	"accelgate/executor/internal/assign"
 	"accelgate/executor/internal/exit"
-	"accelgate/executor/internal/isolation"
 	"accelgate/executor/internal/job"
 	"accelgate/executor/internal/reexec"
 	"accelgate/executor/internal/traffic"
@@ -59,14 +59,15 @@ func parseLaunch(n *job.Node, runAs account.User, user string, args []string) (*
 
 // startJob lets the script run only once it is confined, unprivileged and known to the NodeManager.
 func startJob(n *job.Node, j *job.Job, cgroupFiles []string) (pid int, err error) {
-	if _, err := j.Prepare(n, false); err != nil {
+	logDir, err := j.Prepare(n, false)
+	if err != nil {
 		return 0, err
 	}
 	child, err := reexec.StartPaused(nil, true)
 	if err != nil {
 		return 0, err
 	}
-	err = isolation.Confine(n, j, child.Pid(), cgroupFiles)
+	err = assign.Process(n, j, logDir, child.Pid(), cgroupFiles)
 	if err == nil {
 		err = child.SetProgram(reexec.Program{
 			As: j.RunAs.Identity, Dir: j.WorkDir, Args: []string{filepath.Join(j.WorkDir, job.ScriptName)},

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"accelgate/executor/internal/account"
+	"accelgate/executor/internal/confine"
 	"accelgate/executor/internal/exit"
-	"accelgate/executor/internal/isolation"
 	"accelgate/executor/internal/job"
 	"accelgate/executor/internal/reexec"
 	"accelgate/executor/internal/terminal"
@@ -41,7 +41,7 @@ func openShell(n *job.Node, unsafePath string) error {
 	if err = errors.Join(err, inner.Close()); err != nil {
 		return err
 	}
-	if err = isolation.Accompany(n, filepath.Base(program.Dir), child.Pid()); err == nil {
+	if err = confine.JoinJob(n, filepath.Base(program.Dir), child.Pid()); err == nil {
 		err = child.SetProgram(program)
 	}
 	if err != nil {

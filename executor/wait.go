@@ -9,8 +9,8 @@ import (
 	"syscall"
 
 	"accelgate/executor/internal/account"
+	"accelgate/executor/internal/confine"
 	"accelgate/executor/internal/exit"
-	"accelgate/executor/internal/isolation"
 	"accelgate/executor/internal/job"
 	"accelgate/executor/internal/reexec"
 )
@@ -62,9 +62,9 @@ func (w waiter) finish(status int) {
 	n, err := restoreNode(w.Manager.UID)
 	if err == nil {
 		if status == terminated {
-			isolation.AwaitGroup(n, w.Container, w.Pid)
+			confine.AwaitGroup(n, w.Container, w.Pid)
 		}
-		err = isolation.Finish(n, w.Container, status == terminated || status == killed)
+		err = confine.Finish(n, w.Container, status == terminated || status == killed)
 	}
 	if failures = errors.Join(failures, err); failures != nil {
 		fmt.Fprintln(os.Stderr, "container-executor: warning:", failures)
