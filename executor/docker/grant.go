@@ -28,7 +28,7 @@ func (l *launch) hints(nodes []string) assign.Hints {
 	hints := assign.Hints{Nodes: nodes}
 	for _, variable := range l.saved.Env {
 		if indices, ok := strings.CutPrefix(variable, gpuVariable); ok && slices.Contains(l.list("runtime"), gpuRuntime) {
-			hints.Possible = true
+			hints.Possible, hints.Marked = true, true
 			if !l.on("use-entry-point") && !l.relaunch {
 				hints.Numbers = strings.Split(indices, ",")
 			}
@@ -50,7 +50,7 @@ func (l *launch) grant(mounts []mount) (options []string, err error) {
 		options = append(options, "--device="+node+":"+target)
 	}
 	l.granted, err = l.plan(mounts, nodes)
-	if err == nil && len(l.granted.Devices)+len(l.granted.Nodes) > 0 {
+	if err == nil && len(l.granted.Devices) > 0 {
 		err = l.needTrust("devices")
 	}
 	if err != nil {
