@@ -33,7 +33,9 @@ Examples:
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "dry-run", Usage: "show the change, and write nothing", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "undo", Usage: "take accelgate out of the engine's settings", DisableDefaultText: true},
-			&cli.StringFlag{Name: "config-file", Usage: "change the engine's settings in `FILE`, not in their usual place", TakesFile: true},
+			&cli.StringFlag{
+				Name: "config-file", Usage: "change the engine's settings in `FILE`, not in their usual place", TakesFile: true,
+			},
 			&cli.BoolFlag{Name: "default", Usage: "make accelgate the engine's default runtime", DisableDefaultText: true},
 			&cli.StringFlag{Name: "as", Usage: "also answer to the runtime `NAME`, such as nvidia"},
 			&cli.BoolFlag{
@@ -117,7 +119,8 @@ func checkSetupUsage(c *cli.Context, named setup.Engine) error {
 	case c.IsSet("config"):
 		return errors.New("setup does not read accelgate's own --config; name an engine's settings with --config-file")
 	case c.Bool("undo") && slices.ContainsFunc(slices.Concat(forEngines, forYARN), c.IsSet):
-		return errors.New("--undo takes back everything, so it goes with none of --default, --as, --group, --user, --schedule and --class")
+		return errors.New("--undo takes back everything, so it goes with none of --default, --as, --group, --user, " +
+			"--schedule and --class")
 	case c.IsSet("gpus") && named != "" && named != setup.Docker:
 		return errors.New("--gpus is for docker")
 	case slices.ContainsFunc(forYARN, c.IsSet) && named != "" && named != setup.YARN:

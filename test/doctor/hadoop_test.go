@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"accelgate/internal/hadoop/hadoopconf"
 	"accelgate/internal/testrig"
 )
@@ -363,4 +365,19 @@ func TestDockerWithoutNoNewPrivileges(t *testing.T) {
 	if slices.ContainsFunc(h.doctor(t, "--hadoop-conf", directory).Findings, func(f finding) bool { return f.ID == found.ID }) {
 		t.Errorf("the finding outlasts its fix: %s", found.Fix)
 	}
+}
+
+// With the major of nvidia-caps, YARN's minors are those of MIG instances.
+func TestAListOfMIGInstancesIsNotComparedWithTheGPUs(t *testing.T) {
+	host, m := nvidiaHost(t)
+	m.SetMIG("0000:10:00.0", 1, 2)
+	args := hadoopArgs(workingDirectory(t, edit{yarnSite, "0:0,1:1", "0:12,1:21,2:1"}), mapGPUs+"3")
+	host.doctor(t, args...).one(t, "yarn.allowed-devices", "error", "minor 12")
+
+	capabilities, err := filepath.Glob(m.Root + "/dev/nvidia-caps/*")
+	testrig.Check(t, err)
+	var node unix.Stat_t
+	testrig.Check(t, unix.Stat(capabilities[0], &node))
+	edit{cfg, "[gpu]", fmt.Sprint("[gpu]\ngpu.major-device-number=", unix.Major(node.Rdev))}.apply(t, args[1])
+	host.doctor(t, args...).none(t, "yarn.")
 }

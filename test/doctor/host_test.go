@@ -239,7 +239,8 @@ func TestTheExecutorsFileAndConfig(t *testing.T) {
 
 		copied := testrig.Dir(t)
 		testrig.Check(t, os.CopyFS(copied, os.DirFS(yarn.ConfDir)))
-		host.doctor(t, "--hadoop-conf", copied).one(t, "host.executor-config", "warning", "the executor reads")
+		host.shell(t, host.doctor(t, "--hadoop-conf", copied).one(t, "host.executor-config", "warning", "the executor reads").Fix)
+		host.doctor(t, "--hadoop-conf", copied).none(t, "host.executor")
 		cluster.Set(t, yarn.Site, yarn.LinuxExecutor+"path", "/bin/true")
 		host.doctor(t, "--hadoop-conf", yarn.ConfDir).one(t, "host.executor", "warning", "not accelgate's")
 	})

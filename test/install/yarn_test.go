@@ -278,3 +278,29 @@ func TestSetupRefusesBeforeItChangesAnything(t *testing.T) {
 		refuses("no cgroup of the NodeManager's own")
 	})
 }
+
+// The first release kept a backup and no list of changes, and its manual had the operator set the rest.
+func TestUndoAfterASetupThatKeptNoList(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		n := newNode(t, "/usr", 1, 0)
+		testrig.CopyFile(t, yarnSite, yarnSite+".accelgate-backup")
+		addProperty(t, yarnSite, hadoopconf.KeyExecutorClass, hadoopconf.LinuxExecutorClass)
+		addProperty(t, yarnSite, hadoopconf.KeyExecutorPath, executor)
+		addProperty(t, yarnSite, hadoopconf.KeyExecutorGroup, "hadoop")
+		addProperty(t, yarnSite, hadoopconf.KeyPlugins, "yarn.io/gpu")
+		site, backup := testrig.ReadFile(t, yarnSite), testrig.ReadFile(t, yarnSite+".accelgate-backup")
+		for _, upgraded := range []bool{false, true} {
+			testrig.WriteFile(t, yarnSite, site, 0o644)
+			testrig.WriteFile(t, yarnSite+".accelgate-backup", backup, 0o644)
+			if upgraded {
+				n.setup(t).Must(t)
+				wantInForce(t, map[string]string{hadoopconf.KeyExecutorClass: hadoopconf.AccelgateExecutorClass})
+			}
+			n.setup(t, "--undo").Must(t)
+			wantInForce(t, map[string]string{
+				hadoopconf.KeyExecutorClass: "", hadoopconf.KeyExecutorPath: "", hadoopconf.KeyExecutorGroup: "",
+				hadoopconf.KeyPlugins: "yarn.io/gpu",
+			})
+		}
+	})
+}

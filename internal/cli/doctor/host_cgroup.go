@@ -30,7 +30,8 @@ func (h host) checkCgroups() Finding {
 		finding.Message = "no cgroup governs devices here, so a workload that asks for one does not start: " + err.Error()
 		finding.Fix = mountCgroupsFix
 	case os.Geteuid() == 0 && !proc.HostRoot():
-		finding.Message = "this is a user namespace, from which the kernel takes no device rules: only file permissions keep devices apart"
+		finding.Message = "this is a user namespace, from which the kernel takes no device rules: " +
+			"only file permissions keep devices apart"
 		finding.Fix = "run the engine, and doctor, on the host"
 	case unix.Statfs(own.Dir, &mount) == nil && mount.Flags&unix.ST_RDONLY != 0:
 		finding.Message = fmt.Sprintf("%q is read-only, as inside a container, so no device rule can be set", own.Dir)

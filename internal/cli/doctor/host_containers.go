@@ -27,7 +27,8 @@ func (c *cluster) checkContainerHost(ctx context.Context) []Finding {
 		programs, writable = append(programs, policy.Runc.Binary), append(writable, policy.Runc.AllowedRWMounts...)
 	}
 	if policy := c.policy(); policy.DockerEnabled() {
-		if dockers, err := tool.Find("runc"); err == nil && !slices.ContainsFunc(programs, func(p string) bool { return sameFile(p, dockers) }) {
+		dockers, err := tool.Find("runc")
+		if err == nil && !slices.ContainsFunc(programs, func(p string) bool { return sameFile(p, dockers) }) {
 			programs = append(programs, dockers)
 		}
 		writable = append(writable, policy.Docker.AllowedRWMounts...)
@@ -77,12 +78,14 @@ func checkNosuid(writable []string) []Finding {
 		fix := "add nosuid to its line in /etc/fstab, and:\n" + remount
 		if mounted, _ := mountinfo.Mounted(dir); !mounted {
 			field := strings.ReplaceAll(dir, " ", `\040`)
-			fix = fmt.Sprintf("give it a mount of its own, now and at each boot:\nsudo mount --rbind %[1]s %[1]s\n%s\nprintf '%%s\\n' %s | sudo tee -a /etc/fstab",
+			fix = fmt.Sprintf("give it a mount of its own, now and at each boot:\nsudo mount --rbind %[1]s %[1]s\n%s\n"+
+				"printf '%%s\\n' %s | sudo tee -a /etc/fstab",
 				shellWord(dir), remount, shellWord(field+" "+field+" none rbind,nosuid 0 0"))
 		}
 		findings = append(findings, Finding{
 			ID: "host.yarn-nosuid", Severity: Warning, File: dir, Fix: fix,
-			Message: fmt.Sprintf("containers may write to %q, which is not mounted nosuid, so a setuid or setgid file left there works on the host", dir),
+			Message: fmt.Sprintf("containers may write to %q, which is not mounted nosuid, "+
+				"so a setuid or setgid file left there works on the host", dir),
 		})
 	}
 	return findings

@@ -61,7 +61,8 @@ func noDriver(pci discovery.DriverlessDevice) Finding {
 	}
 	// Another driver may be there on purpose: for a virtual machine, or for a laptop's screen.
 	finding.Severity = Warning
-	finding.Message = fmt.Sprintf("%s is bound to the driver %q, so it cannot be handed out; that needs %s", name, pci.Bound, pci.Needs)
+	finding.Message = fmt.Sprintf("%s is bound to the driver %q, so it cannot be handed out; that needs %s",
+		name, pci.Bound, pci.Needs)
 	finding.Fix = fmt.Sprintf("if nothing uses it, install the %s driver, then:\necho %s | sudo tee %s/driver/unbind\n"+
 		"echo | sudo tee %[3]s/driver_override\n%s",
 		pci.Needs, pci.PCI, finding.File, load)
@@ -103,7 +104,9 @@ func makeNodeFix(vendor string, minor *int) string {
 func (h host) checkDrivers() []Finding {
 	var findings []Finding
 	for _, driver := range h.Inventory.DriversOf(h.Inventory.Devices) {
-		finding := Finding{ID: "host.driver", Severity: OK, Message: fmt.Sprintf("the %s %s driver is loaded", driver.Vendor, driver.Kind)}
+		finding := Finding{
+			ID: "host.driver", Severity: OK, Message: fmt.Sprintf("the %s %s driver is loaded", driver.Vendor, driver.Kind),
+		}
 		if driver.Version != "" {
 			finding.Message += " (" + driver.Version + ")"
 		}
@@ -113,7 +116,8 @@ func (h host) checkDrivers() []Finding {
 			finding.Fix = "after an upgrade, the old kernel module stays until it is unloaded. " +
 				"If the driver's packages have one version:\nsudo reboot"
 		case missing:
-			finding.ID, finding.Severity, finding.File, finding.Fix = "host.no-node", Error, node.Source(), makeNodeFix(driver.Vendor, nil)
+			finding.ID, finding.Severity, finding.File = "host.no-node", Error, node.Source()
+			finding.Fix = makeNodeFix(driver.Vendor, nil)
 			finding.Message = fmt.Sprintf("%s is missing, and every %s %s needs it", node.Source(), driver.Vendor, driver.Kind)
 		case driver.Vendor == "nvidia" && len(driver.Libraries) == 0:
 			finding.Severity = Warning

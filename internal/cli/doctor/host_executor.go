@@ -55,10 +55,13 @@ func (c *cluster) checkExecutorProgram() []Finding {
 	}
 	findings, policyFile := checkExecutor(c.executorPath, c.policy().Group, c.setupCommand())
 	if policyFile != "" && !sameFile(policyFile, c.executor.Path) {
+		fix := "run doctor without --config or $ACCELGATE_CONFIG"
+		if !c.executor.isTOML && filepath.Ext(policyFile) == ".cfg" {
+			fix = "make the second a link to the first:\nsudo ln -sb " + shellWord(policyFile) + " " + shellWord(c.executor.Path)
+		}
 		findings = append(findings, Finding{
-			ID: "host.executor-config", Severity: Warning, File: policyFile,
+			ID: "host.executor-config", Severity: Warning, File: policyFile, Fix: fix,
 			Message: fmt.Sprintf("the executor reads %q, but Hadoop's files were compared with %q", policyFile, c.executor.Path),
-			Fix:     fmt.Sprintf("make the second a link to the first:\nsudo ln -sb %s %s", shellWord(policyFile), shellWord(c.executor.Path)),
 		})
 	}
 	return findings
@@ -79,10 +82,12 @@ func checkExecutor(path, group, setupCommand string) (findings []Finding, policy
 		})
 	case errors.Is(err, fs.ErrPermission):
 		findings = append(findings, Finding{
-			ID: "host.executor-config", Severity: Warning, Message: fmt.Sprintf("%v, so it was not checked", err), Fix: "sudo accelgate doctor",
+			ID: "host.executor-config", Severity: Warning, Message: fmt.Sprintf("%v, so it was not checked", err),
+			Fix: "sudo accelgate doctor",
 		})
 	case err != nil:
-		findings = append(findings, refusal("host.executor-config", "the executor refuses its config, and the NodeManager does not start", err))
+		findings = append(findings, refusal("host.executor-config",
+			"the executor refuses its config, and the NodeManager does not start", err))
 	case files.Config.Executor.Group == "":
 		policyFile, group = files.PolicyFile, ""
 		findings = append(findings, Finding{
@@ -148,7 +153,8 @@ func checkOwnerAndMode(program, group, setupCommand string) []Finding {
 		finding.Fix = fmt.Sprintf("name the NodeManager's group there, or create this one and add the NodeManager's account to it:\n"+
 			"sudo groupadd --system %s", shellWord(group))
 	case named.Gid != fmt.Sprint(stat.Gid):
-		finding.Message = fmt.Sprintf("the executor's file has the group %d, but its config names %.80q (%s)", stat.Gid, group, named.Gid)
+		finding.Message = fmt.Sprintf("the executor's file has the group %d, but its config names %.80q (%s)",
+			stat.Gid, group, named.Gid)
 	default:
 		return nil
 	}
@@ -164,7 +170,8 @@ func checkSetuidMount(program string) []Finding {
 	mountPoint := "/"
 	above, _ := mountinfo.GetMounts(mountinfo.ParentsFilter(program)) // only the fix's wording needs them
 	for _, mount := range above {
-		if below, err := filepath.Rel(mount.Mountpoint, program); err == nil && filepath.IsLocal(below) && len(mount.Mountpoint) > len(mountPoint) {
+		below, err := filepath.Rel(mount.Mountpoint, program)
+		if err == nil && filepath.IsLocal(below) && len(mount.Mountpoint) > len(mountPoint) {
 			mountPoint = mount.Mountpoint
 		}
 	}
@@ -172,7 +179,8 @@ func checkSetuidMount(program string) []Finding {
 		ID: "host.executor", Severity: Error, File: program,
 		Message: fmt.Sprintf("the executor is on %q, which is mounted nosuid or noexec, "+
 			"so it cannot become root and the NodeManager does not start", mountPoint),
-		Fix: "move it to another disk, or drop those options in /etc/fstab and:\nsudo mount -o remount,suid,exec " + shellWord(mountPoint),
+		Fix: "move it to another disk, or drop those options in /etc/fstab and:\n" +
+			"sudo mount -o remount,suid,exec " + shellWord(mountPoint),
 	}}
 }
 

@@ -53,7 +53,7 @@ func (c *cluster) checkCgroupDir() []Finding {
 		if ours != "" && nodemanager.OnCgroupFS(filepath.Join(ours, "devices")) {
 			root = ours
 		}
-		wrong := c.daemon.wrong(finding.ID, message, hadoopconf.KeyCgroupMountPath, root, hadoopconf.YarnSite).as(finding.Severity)
+		wrong := c.daemon.wrong(finding.ID, message, hadoopconf.KeyCgroupMountPath, root).as(finding.Severity)
 		if !nodemanager.OnCgroupFS(filepath.Join(root, "devices")) {
 			wrong.Fix = mountCgroupsFix
 		}
@@ -61,7 +61,8 @@ func (c *cluster) checkCgroupDir() []Finding {
 	}
 	switch absent := !exists(dir); {
 	case root == "":
-		return wrongMountPath("this host has no v1 devices controller, and the NodeManager looks for no other unless it is given a mount-path")
+		return wrongMountPath("this host has no v1 devices controller, " +
+			"and the NodeManager looks for no other unless it is given a mount-path")
 	case mountPath == "" && ours != "" && filepath.Clean(ours) != root:
 		message := fmt.Sprintf("the executor's cgroup root is %.80q, but the NodeManager finds this host's at %s", ours, root)
 		return []Finding{c.executor.wrong(finding.ID, message, "cgroups.root", root).as(finding.Severity)}
@@ -75,7 +76,8 @@ func (c *cluster) checkCgroupDir() []Finding {
 		return []Finding{{ID: finding.ID, Severity: OK, File: dir, Message: "the NodeManager can create cgroups in " + dir}}
 	}
 	account, group := c.settings.Account(), cmp.Or(c.policy().Group, usualGroup)
-	finding.File, finding.Message = dir, fmt.Sprintf("the NodeManager's cgroup %s %s, so the NodeManager does not start", dir, finding.Message)
+	finding.File, finding.Message = dir, fmt.Sprintf("the NodeManager's cgroup %s %s, so the NodeManager does not start",
+		dir, finding.Message)
 	finding.Fix = fmt.Sprintf("create it for the NodeManager's account, now and at each boot:\nsudo install -d -o %s -g %s %s\n"+
 		"printf '%%s\\n' %s | sudo tee %s", shellWord(account), shellWord(group), shellWord(dir),
 		shellWord(nodemanager.TmpfilesLine(dir, 0o755, account, group)), nodemanager.TmpfilesPath)
@@ -92,15 +94,17 @@ func (c *cluster) checkDiscovery(ctx context.Context, kind devices.Kind) []Findi
 	fault, shims := c.settings.DiscoveryFault(ctx, kind, c.host.Devices), c.prefix().Discovery(kind)
 	hasNone := c.onNode && !c.has(kind) && len(c.host.Inventory.Problems) == 0 && !c.settings.ListsByHand(kind)
 	finding := Finding{ID: id, File: c.path(hadoopconf.YarnSite)}
-	message := fmt.Sprintf("%s, so it cannot list the %ss and does not start; accelgate's shims list those of any vendor", fault, kindName(kind))
+	message := fmt.Sprintf("%s, so it cannot list the %ss and does not start; accelgate's shims list those of any vendor",
+		fault, kindName(kind))
 	switch {
 	case hasNone && (fault != "" || c.settings.UsesShims(kind)):
 		if fault == "" && kind == devices.GPU && strings.EqualFold(c.daemon.get(failFast).Trimmed(), "false") {
 			return nil
 		}
 		others := slices.DeleteFunc(slices.Clone(c.plugins), func(plugin string) bool { return plugin == resource })
-		message = fmt.Sprintf("the %s plugin is on, but this host has no %s for YARN, so the NodeManager does not start", resource, kindName(kind))
-		finding = c.daemon.wrong(id, message, hadoopconf.KeyPlugins, strings.Join(others, ","), hadoopconf.YarnSite)
+		message = fmt.Sprintf("the %s plugin is on, but this host has no %s for YARN, so the NodeManager does not start",
+			resource, kindName(kind))
+		finding = c.daemon.wrong(id, message, hadoopconf.KeyPlugins, strings.Join(others, ","))
 	case fault == "":
 		return nil
 	case !exists(c.prefix().Shims()):
@@ -110,7 +114,7 @@ func (c *cluster) checkDiscovery(ctx context.Context, kind devices.Kind) []Findi
 		finding.Message = message
 		finding.Fix = "on the NodeManager's host, install accelgate-yarn or run make install; then:\n" + c.setupCommand()
 	case kind == devices.GPU:
-		finding = c.daemon.wrong(id, message, shims[0].Name, shims[0].Value, hadoopconf.YarnSite)
+		finding = c.daemon.wrong(id, message, shims[0].Name, shims[0].Value)
 	default:
 		finding.Message = message
 		finding.Fix = fmt.Sprintf("set %s to %s and %s to %s, as this does:\n%s",
@@ -131,8 +135,9 @@ func (c *cluster) checkClassPath() []Finding {
 		Message: "none of Hadoop's scripts puts " + jar + " on the class path, and without it the NodeManager does not start",
 	}
 	if version := nodemanager.FindVersion(c.dir); !version.FitsExecutorClass() {
-		message := fmt.Sprintf("accelgate's executor class needs Hadoop 3.3 or later and this is %s, so the NodeManager does not start", version)
-		return []Finding{c.daemon.wrong(finding.ID, message, hadoopconf.KeyExecutorClass, hadoopconf.LinuxExecutorClass, hadoopconf.YarnSite)}
+		message := fmt.Sprintf("accelgate's executor class needs Hadoop 3.3 or later and this is %s, "+
+			"so the NodeManager does not start", version)
+		return []Finding{c.daemon.wrong(finding.ID, message, hadoopconf.KeyExecutorClass, hadoopconf.LinuxExecutorClass)}
 	}
 	for _, home := range nodemanager.Homes(c.dir) {
 		if exists(filepath.Join(home, "share/hadoop/yarn/lib", jar)) || exists(filepath.Join(home, "lib", jar)) {

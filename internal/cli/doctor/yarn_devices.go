@@ -17,7 +17,7 @@ func (c *cluster) wrongList(what, cause, key, fixed string) []Finding {
 	if cause == "" {
 		return nil
 	}
-	return []Finding{c.daemon.wrong("yarn.allowed-devices", "the list of "+what+" "+cause, key, fixed, hadoopconf.YarnSite)}
+	return []Finding{c.daemon.wrong("yarn.allowed-devices", "the list of "+what+" "+cause, key, fixed)}
 }
 
 func (c *cluster) checkAllowedGPUs() []Finding {
@@ -88,8 +88,18 @@ func (c *cluster) find(kind devices.Kind, minor int) (devices.Device, bool) {
 }
 
 // numbered lists the host's devices of a kind, whatever policy.allowed says.
+// It lists no GPU where YARN hands out MIG instances, whose numbers come from the operator's own discovery.
 func (c *cluster) numbered(kind devices.Kind) []numbering.Offered {
+	if kind == devices.GPU && c.handsOutMIGInstances() {
+		return nil
+	}
 	return numbering.Offer(c.host.Inventory.Devices, kind)
+}
+
+func (c *cluster) handsOutMIGInstances() bool {
+	scheme := numbering.Scheme{Devices: c.host.Inventory.Devices, Kind: devices.GPU, Major: c.policy().GPU.Major}
+	all, _ := scheme.Split(nil)
+	return slices.ContainsFunc(all, func(device devices.Device) bool { return device.Slice != nil })
 }
 
 func (c *cluster) describe(kind devices.Kind) string {
@@ -115,7 +125,8 @@ func (c *cluster) fpgaMinorsFault(list string) (cause, fixed string) {
 	var kept []string
 	for _, item := range hadoopconf.ParseAllowedFPGAs(list) {
 		if !item.Valid {
-			cause = fmt.Sprintf("is %.40q, and the NodeManager starts only with auto, or one-digit minors with commas and no spaces", list)
+			cause = fmt.Sprintf("is %.40q, and the NodeManager starts only with auto, or one-digit minors with commas and no spaces",
+				list)
 		}
 		unknown, digit := c.unknownMinor(devices.FPGA, item.Minor), strconv.Itoa(item.Minor)
 		if cause = cmp.Or(cause, unknown); unknown == "" && len(digit) == 1 && !slices.Contains(kept, digit) {
@@ -199,11 +210,12 @@ func (c *cluster) checkDrained() []Finding {
 				others = append(others, item.Text)
 			}
 		}
-		if !c.wants(kind) || len(drained) == 0 {
+		if !c.wants(kind) || len(drained) == 0 || len(c.numbered(kind)) == 0 {
 			continue
 		}
-		message := fmt.Sprintf("YARN still schedules the drained %s, and each job that it puts there fails", strings.Join(drained, " and "))
-		finding := c.daemon.wrong("yarn.drained", message, key, strings.Join(others, ","), hadoopconf.YarnSite).as(Warning)
+		message := fmt.Sprintf("YARN still schedules the drained %s, and each job that it puts there fails",
+			strings.Join(drained, " and "))
+		finding := c.daemon.wrong("yarn.drained", message, key, strings.Join(others, ",")).as(Warning)
 		if len(others) == 0 {
 			finding.Fix = "no other can be listed, so stop the NodeManager, or:\nsudo accelgate resume " + strings.Join(drained, ",")
 		}

@@ -30,6 +30,8 @@ type directory struct {
 type view struct {
 	hadoopconf.Config
 	directory *directory
+	// home is the file for a property that no file sets yet.
+	home string
 }
 
 func readDirectory(dir string, job []hadoopconf.Property) *directory {
@@ -50,11 +52,13 @@ func readDirectory(dir string, job []hadoopconf.Property) *directory {
 		f.written = append(f.written, files[name]...)
 	}
 	f.written = append(f.written, job...)
-	with := func(more ...[]hadoopconf.Property) view { return view{files.View(os.LookupEnv, more...), f} }
-	f.daemon = with()
-	f.node = with(files[hadoopconf.NodeResources])
-	f.scheduler = with(files[hadoopconf.CapacityScheduler])
-	f.job = with(files[hadoopconf.MapredSite], job)
+	with := func(home string, more ...[]hadoopconf.Property) view {
+		return view{files.View(os.LookupEnv, more...), f, home}
+	}
+	f.daemon = with(hadoopconf.YarnSite)
+	f.node = with(hadoopconf.NodeResources, files[hadoopconf.NodeResources])
+	f.scheduler = with(hadoopconf.CapacityScheduler, files[hadoopconf.CapacityScheduler])
+	f.job = with(hadoopconf.MapredSite, files[hadoopconf.MapredSite], job)
 	return f
 }
 
@@ -66,7 +70,9 @@ func (f *directory) hasFile(name string) bool {
 func (f *directory) path(name string) string { return filepath.Join(f.dir, name) }
 
 func (f *directory) fault(err error) {
-	finding := Finding{ID: "yarn.file", Severity: Error, Message: err.Error(), Fix: "fix the file, then run doctor again for the other checks"}
+	finding := Finding{
+		ID: "yarn.file", Severity: Error, Message: err.Error(), Fix: "fix the file, then run doctor again for the other checks",
+	}
 	if placed, ok := errors.AsType[*hadoopconf.Error](err); ok {
 		finding.File, finding.Line = placed.File, placed.Line
 	}

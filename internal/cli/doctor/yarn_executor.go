@@ -101,7 +101,9 @@ func (c *cluster) checkExecutorFile() []Finding {
 		if warning.Unknown {
 			id = "yarn.typo"
 		}
-		findings = append(findings, Finding{ID: id, Severity: Warning, Message: warning.Message, File: file.Path, Line: warning.Line, Fix: warning.Fix})
+		findings = append(findings, Finding{
+			ID: id, Severity: Warning, Message: warning.Message, File: file.Path, Line: warning.Line, Fix: warning.Fix,
+		})
 	}
 	return slices.Concat(findings, c.checkModules(), c.checkCgroups(), c.checkGroup(), c.checkRunAsUser())
 }
@@ -136,8 +138,9 @@ func (c *cluster) checkCgroups() []Finding {
 	var findings []Finding
 	for _, key := range []string{hadoopconf.KeyCgroupHierarchy, hadoopconf.KeyCgroupMountPath} {
 		if property := c.daemon.get(key); property.Value != property.Trimmed() || strings.Contains(property.Value, "${") {
-			message := fmt.Sprintf("the NodeManager takes %.80q as it stands for a cgroup's path, so the executor looks elsewhere", property.Value)
-			findings = append(findings, c.daemon.wrong("yarn.cgroups", message, key, c.cgroupValue(property), hadoopconf.YarnSite))
+			message := fmt.Sprintf("the NodeManager takes %.80q as it stands for a cgroup's path, so the executor looks elsewhere",
+				property.Value)
+			findings = append(findings, c.daemon.wrong("yarn.cgroups", message, key, c.cgroupValue(property)))
 		}
 	}
 	if findings != nil {
@@ -153,8 +156,10 @@ func (c *cluster) checkCgroups() []Finding {
 		differs("hierarchy", "cgroups.hierarchy", ours.Hierarchy, hierarchy, hadoopconf.KeyCgroupHierarchy)
 	}
 	// With no mount-path, the NodeManager looks in /proc/mounts, which only its host can answer.
-	if root := c.daemon.get(hadoopconf.KeyCgroupMountPath); ours.Root == "" || (!root.Valueless && path.Clean(ours.Root) != path.Clean(root.Value)) {
-		differs("root", "cgroups.root", ours.Root, cmp.Or(root.Value, nodemanager.DevicesMountParent(), nodemanager.CgroupRoot), hadoopconf.KeyCgroupMountPath)
+	root := c.daemon.get(hadoopconf.KeyCgroupMountPath)
+	if ours.Root == "" || (!root.Valueless && path.Clean(ours.Root) != path.Clean(root.Value)) {
+		differs("root", "cgroups.root", ours.Root, cmp.Or(root.Value, nodemanager.DevicesMountParent(), nodemanager.CgroupRoot),
+			hadoopconf.KeyCgroupMountPath)
 	}
 	return findings
 }

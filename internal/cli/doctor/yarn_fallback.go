@@ -47,11 +47,13 @@ func (c *cluster) checkFallback() []Finding {
 	}
 	if obstacle := c.webObstacle(); obstacle != "" {
 		// A node that allows only Docker may run all its jobs in script mode, which needs no web service.
-		report(runc, fmt.Sprintf("%s cannot get GPUs: the executor asks the NodeManager's web service for them, and %s", webServiceJobs, obstacle))
+		report(runc, fmt.Sprintf("%s cannot get GPUs: the executor asks the NodeManager's web service for them, and %s",
+			webServiceJobs, obstacle))
 		return findings
 	}
 	if !version.Before(3, 5) {
-		report(false, "the GPUs of "+webServiceJobs+" are a guess on Hadoop 3.5 and later; while a job has the wrong one, other GPU jobs fail")
+		report(false, "the GPUs of "+webServiceJobs+" are a guess on Hadoop 3.5 and later; while a job has the wrong one, "+
+			"other GPU jobs fail")
 	}
 	return append(findings, c.checkWebPort()...)
 }

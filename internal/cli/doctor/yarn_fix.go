@@ -9,9 +9,12 @@ import (
 	"accelgate/internal/hadoop/hadoopconf"
 )
 
-// wrong reports a property that should hold another value. home is the file
-// to put it in, if no file sets it yet.
-func (v view) wrong(id, message, name, value, home string) Finding {
+// wrong reports a property that should hold another value.
+func (v view) wrong(id, message, name, value string) Finding {
+	home := v.home
+	if strings.HasPrefix(name, hadoopconf.KeyResourceTypes) {
+		home = hadoopconf.ResourceTypes
+	}
 	place, set := v.Raw(name)
 	if final, locked := v.Final(name); locked && !set {
 		place, set = final, true
@@ -28,7 +31,8 @@ func (v view) wrong(id, message, name, value, home string) Finding {
 		finding.Fix = fmt.Sprintf("in %s, add above </configuration>:\n%s", finding.File, element)
 	default:
 		finding.File = v.directory.path(home)
-		finding.Fix = fmt.Sprintf("create %s:\n<configuration>\n  %s\n</configuration>", finding.File, strings.ReplaceAll(element, "\n", "\n  "))
+		finding.Fix = fmt.Sprintf("create %s:\n<configuration>\n  %s\n</configuration>",
+			finding.File, strings.ReplaceAll(element, "\n", "\n  "))
 	}
 	return finding
 }
@@ -38,7 +42,8 @@ func replacement(old hadoopconf.Property, element string) string {
 }
 
 func propertyXML(name, value string) string {
-	return fmt.Sprintf("<property>\n  <name>%s</name>\n  <value>%s</value>\n</property>", html.EscapeString(name), html.EscapeString(value))
+	return fmt.Sprintf("<property>\n  <name>%s</name>\n  <value>%s</value>\n</property>",
+		html.EscapeString(name), html.EscapeString(value))
 }
 
 // whyNot explains why a value that the operator did write is not in force.

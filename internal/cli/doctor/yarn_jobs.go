@@ -25,7 +25,8 @@ func mapReducePrefixes() []string {
 // readRequests finds the requests of MapReduce, Spark and the distributed shell.
 // Spark's amount for a task is left out: it only shares out what the executor has.
 func readRequests(job view) []jobRequest {
-	spark := regexp.MustCompile(`^spark\.(?:yarn\.(?:am|driver|executor)\.resource\.(.+)|(?:driver|executor)\.resource\.(gpu|fpga))\.amount$`)
+	spark := regexp.MustCompile(`^spark\.(?:yarn\.(?:am|driver|executor)\.resource\.(.+)|` +
+		`(?:driver|executor)\.resource\.(gpu|fpga))\.amount$`)
 	var requests []jobRequest
 	for _, key := range job.Names() {
 		if key == "container_resources" || key == "master_resources" {
@@ -86,7 +87,7 @@ func (c *cluster) checkJobRequest() []Finding {
 			ID: "yarn.job-request", Severity: Warning, File: c.path(hadoopconf.MapredSite),
 			Message: fmt.Sprintf("nothing here makes jobs ask for %s, and YARN gives none unasked", device),
 			Fix: fmt.Sprintf("have each job ask (give doctor the same setting with -D to check it):\n"+
-				"MapReduce:          -Dmapreduce.map.resource.%[1]s=1\n"+
+				"MapReduce:          -Dmapreduce.framework.name=yarn -Dmapreduce.map.resource.%[1]s=1\n"+
 				"Spark:              --conf spark.executor.resource.%[2]s.amount=1 --conf spark.task.resource.%[2]s.amount=1\n"+
 				"distributed shell:  -container_resources memory-mb=1024,vcores=1,%[1]s=1", device, kindOf(device)),
 		})
@@ -105,8 +106,9 @@ func (c *cluster) checkFramework() []Finding {
 	if !asks || (!framework.Valueless && framework.Value != "local") {
 		return nil
 	}
-	finding := c.job.wrong("yarn.framework", "MapReduce's framework is local, so the job runs inside its client and YARN gives it no device",
-		hadoopconf.KeyFramework, "yarn", hadoopconf.MapredSite)
+	finding := c.job.wrong("yarn.framework", "MapReduce's framework is local, "+
+		"so the job runs inside its client and YARN gives it no device",
+		hadoopconf.KeyFramework, "yarn")
 	if framework.Valueless { // the host that submits the job may have a mapred-site.xml of its own
 		finding.Severity = Warning
 	}

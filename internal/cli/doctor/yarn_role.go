@@ -64,7 +64,8 @@ func (r role) wants(kind devices.Kind) bool {
 
 // prefix is that of the NodeManager's executor, if that is an installed accelgate's.
 func (r role) prefix() nodemanager.Prefix {
-	if prefix, ours := nodemanager.PrefixOf(r.executorPath); ours && (exists(r.executorPath) || !exists(nodemanager.Installed().Executor())) {
+	prefix, ours := nodemanager.PrefixOf(r.executorPath)
+	if ours && (exists(r.executorPath) || !exists(nodemanager.Installed().Executor())) {
 		return prefix
 	}
 	return nodemanager.Installed()

@@ -18,7 +18,8 @@ func isDevice(resource string) bool {
 func kindOf(resource string) string { return strings.TrimPrefix(resource, "yarn.io/") }
 
 func (c *cluster) checkResourceTypes() []Finding {
-	validName := regexp.MustCompile(`^(([[:alnum:]]([[:alnum:]-]*[[:alnum:]])?\.)*[[:alnum:]]([[:alnum:]-]*[[:alnum:]])?/)?[[:alpha:]][\w.-]*$`)
+	const label = `[[:alnum:]]([[:alnum:]-]*[[:alnum:]])?`
+	validName := regexp.MustCompile(`^((` + label + `\.)*` + label + `/)?[[:alpha:]][\w.-]*$`)
 	var causes, fixed []string
 	for _, name := range c.types {
 		switch {
@@ -44,7 +45,8 @@ func (c *cluster) checkResourceTypes() []Finding {
 	if len(causes) == 0 {
 		return nil
 	}
-	return []Finding{c.daemon.wrong("yarn.resource-type", strings.Join(causes, "; "), hadoopconf.KeyResourceTypes, strings.Join(fixed, ","), hadoopconf.ResourceTypes)}
+	return []Finding{c.daemon.wrong("yarn.resource-type", strings.Join(causes, "; "), hadoopconf.KeyResourceTypes,
+		strings.Join(fixed, ","))}
 }
 
 func (c *cluster) checkPlugins() []Finding {
@@ -55,7 +57,8 @@ func (c *cluster) checkPlugins() []Finding {
 			break
 		}
 		if !slices.Contains(c.wanted, plugin) {
-			causes = append(causes, "Hadoop's "+plugin+" plugin is on beside accelgate's device plugin, so the NodeManager does not start")
+			causes = append(causes, "Hadoop's "+plugin+" plugin is on beside accelgate's device plugin, "+
+				"so the NodeManager does not start")
 		}
 	}
 	for _, device := range c.wanted {
@@ -74,7 +77,7 @@ func (c *cluster) checkPlugins() []Finding {
 	if len(causes) == 0 {
 		return nil
 	}
-	return []Finding{c.daemon.wrong("yarn.plugin", strings.Join(causes, "; "), hadoopconf.KeyPlugins, strings.Join(c.wanted, ","), hadoopconf.YarnSite)}
+	return []Finding{c.daemon.wrong("yarn.plugin", strings.Join(causes, "; "), hadoopconf.KeyPlugins, strings.Join(c.wanted, ","))}
 }
 
 func (c *cluster) checkCalculator() []Finding {
@@ -85,7 +88,7 @@ func (c *cluster) checkCalculator() []Finding {
 	if calculator.Trimmed() == hadoopconf.DominantCalculatorClass {
 		return nil
 	}
-	written := slices.ContainsFunc(c.written, func(property hadoopconf.Property) bool { return property.Name == hadoopconf.KeyCalculator })
+	written := slices.ContainsFunc(c.written, func(p hadoopconf.Property) bool { return p.Name == hadoopconf.KeyCalculator })
 	if (!written && !c.hasFile(hadoopconf.CapacityScheduler)) || c.resourceManagerIsElsewhere() {
 		return []Finding{{
 			ID: "yarn.calculator", Severity: OK, File: c.path(hadoopconf.CapacityScheduler),
@@ -95,10 +98,11 @@ func (c *cluster) checkCalculator() []Finding {
 	message := "the capacity scheduler counts memory alone: it ignores every other resource, " +
 		"and newer ResourceManagers do not start with one declared"
 	if !calculator.Valueless && !strings.HasSuffix(calculator.Trimmed(), ".DefaultResourceCalculator") {
-		message = fmt.Sprintf("the capacity scheduler's calculator is %.120q, and devices need DominantResourceCalculator by its full name",
+		message = fmt.Sprintf("the capacity scheduler's calculator is %.120q, "+
+			"and devices need DominantResourceCalculator by its full name",
 			calculator.Trimmed())
 	}
-	return []Finding{c.scheduler.wrong("yarn.calculator", message, hadoopconf.KeyCalculator, hadoopconf.DominantCalculatorClass, hadoopconf.CapacityScheduler)}
+	return []Finding{c.scheduler.wrong("yarn.calculator", message, hadoopconf.KeyCalculator, hadoopconf.DominantCalculatorClass)}
 }
 
 func (c *cluster) executorClass() string { return c.daemon.get(hadoopconf.KeyExecutorClass).Trimmed() }
@@ -115,10 +119,10 @@ func (c *cluster) checkExecutorClass() []Finding {
 	switch {
 	case len(c.byDevicePlugin) > 0 && c.executorClass() != hadoopconf.AccelgateExecutorClass:
 		message := "the executor class is " + class + ", but accelgate's device plugins need its own, so the NodeManager does not start"
-		return []Finding{c.daemon.wrong("yarn.executor", message, hadoopconf.KeyExecutorClass, hadoopconf.AccelgateExecutorClass, hadoopconf.YarnSite)}
+		return []Finding{c.daemon.wrong("yarn.executor", message, hadoopconf.KeyExecutorClass, hadoopconf.AccelgateExecutorClass)}
 	case len(c.wanted) > 0 && !c.usesLinuxExecutor():
 		message := "the executor class is " + class + ", not LinuxContainerExecutor or accelgate's, so no job is kept from any device"
-		return []Finding{c.daemon.wrong("yarn.executor", message, hadoopconf.KeyExecutorClass, hadoopconf.LinuxExecutorClass, hadoopconf.YarnSite)}
+		return []Finding{c.daemon.wrong("yarn.executor", message, hadoopconf.KeyExecutorClass, hadoopconf.LinuxExecutorClass)}
 	}
 	return nil
 }

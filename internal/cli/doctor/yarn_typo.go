@@ -23,11 +23,14 @@ func (c *cluster) namesThatMatter() []string {
 		hadoopconf.KeyAllowedGPUs, hadoopconf.KeyAllowedFPGAs, hadoopconf.KeyAvailableFPGAs, hadoopconf.KeyGPUDiscovery,
 		hadoopconf.KeyGPUDockerPlugin, hadoopconf.KeyFPGADiscovery, hadoopconf.KeyFPGAScript, hadoopconf.KeyFPGAVendorPlugin,
 		hadoopconf.KeyResourcesHandler, hadoopconf.KeyLocalUser, hadoopconf.KeyLimitUsers, hadoopconf.KeyDeviceClasses,
-		hadoopconf.KeyAllowedRuntimes, hadoopconf.KeyAuxServices, hadoopconf.KeyLocalDirs, hadoopconf.KeyLogDirs, hadoopconf.KeyFramework,
+		hadoopconf.KeyAllowedRuntimes, hadoopconf.KeyAuxServices, hadoopconf.KeyLocalDirs, hadoopconf.KeyLogDirs,
+		hadoopconf.KeyFramework,
 		"spark.executor.resource.gpu.amount", "spark.executor.resource.fpga.amount",
 	}
 	for _, resource := range append([]string{hadoopconf.GPUResource, hadoopconf.FPGAResource}, c.types...) {
-		names = append(names, typeKey(resource, "units"), typeKey(resource, "minimum-allocation"), typeKey(resource, "maximum-allocation"))
+		for _, attribute := range []string{"units", "minimum-allocation", "maximum-allocation"} {
+			names = append(names, typeKey(resource, attribute))
+		}
 		for _, prefix := range append(mapReducePrefixes(), hadoopconf.KeyResourceTypePrefix) {
 			names = append(names, prefix+resource)
 		}

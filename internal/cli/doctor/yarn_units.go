@@ -62,7 +62,7 @@ func (c *cluster) checkDeclaredUnit(resource, unit string) []Finding {
 	default:
 		return nil
 	}
-	return []Finding{c.daemon.wrong("yarn.units", message, typeKey(resource, "units"), fixed, hadoopconf.ResourceTypes)}
+	return []Finding{c.daemon.wrong("yarn.units", message, typeKey(resource, "units"), fixed)}
 }
 
 func (c *cluster) nodeAmount(resource, unit string) ([]ceiling, []Finding) {
@@ -95,7 +95,7 @@ func (c *cluster) nodeAmount(resource, unit string) ([]ceiling, []Finding) {
 		fixed = c.deviceCount(resource)
 	}
 	message := fmt.Sprintf("the node's amount of %.80s, %.40q, %v", resource, property.Value, err)
-	return nil, []Finding{c.node.wrong("yarn.units", message, key, fixed.String(), hadoopconf.NodeResources)}
+	return nil, []Finding{c.node.wrong("yarn.units", message, key, fixed.String())}
 }
 
 // deviceCount is the number of this host's devices that YARN schedules, or 1 if it has none.
@@ -132,7 +132,7 @@ func (c *cluster) maximum(resource, unit string) (ceilings []ceiling, findings [
 			}
 		}
 		message := fmt.Sprintf("the %s of %.80s, %.40q, %s, so YARN does not start", bound.name, resource, property.Trimmed(), cause)
-		findings = append(findings, c.daemon.wrong("yarn.units", message, key, strconv.FormatInt(bound.usual, 10), hadoopconf.ResourceTypes))
+		findings = append(findings, c.daemon.wrong("yarn.units", message, key, strconv.FormatInt(bound.usual, 10)))
 	}
 	return ceilings, findings
 }
@@ -148,7 +148,7 @@ func parseLong(text string) (int64, error) {
 func (c *cluster) checkRequest(request jobRequest, unit string, ceilings []ceiling) []Finding {
 	wrong := func(cause string, fixed amount) []Finding {
 		message := fmt.Sprintf("the job's request for %.80s, %.40q, %s", request.resource, request.text, cause)
-		return []Finding{c.job.wrong("yarn.units", message, request.key, request.rewrite(fixed), hadoopconf.MapredSite)}
+		return []Finding{c.job.wrong("yarn.units", message, request.key, request.rewrite(fixed))}
 	}
 	asked, err := request.amount()
 	if errors.Is(err, errFraction) {
@@ -174,12 +174,14 @@ func (c *cluster) checkRequest(request jobRequest, unit string, ceilings []ceili
 		} else if ceiling.bare && declared.value > ceiling.value {
 			message := fmt.Sprintf("%s asks for %s of %.80s, above the maximum of %s, so the job is refused",
 				request.key, asked, request.resource, ceiling.amount)
-			findings = append(findings, c.daemon.wrong("yarn.maximum", message, ceiling.key, strconv.FormatInt(declared.value, 10), hadoopconf.ResourceTypes))
+			findings = append(findings, c.daemon.wrong("yarn.maximum", message, ceiling.key, strconv.FormatInt(declared.value, 10)))
 		}
 	}
 	kind := devices.Kind(kindOf(request.resource))
-	if most := c.deviceCount(request.resource); len(findings) == 0 && c.wants(kind) && c.has(kind) && declared.value > most.value {
-		cause := fmt.Sprintf("is more than this node's %s; unless another node has that many, the ResourceManager refuses the job", most)
+	most := c.deviceCount(request.resource)
+	if len(findings) == 0 && c.wants(kind) && len(c.numbered(kind)) > 0 && declared.value > most.value {
+		cause := fmt.Sprintf("is more than this node's %s; unless another node has that many, the ResourceManager refuses the job",
+			most)
 		finding := wrong(cause, most)[0].as(Warning)
 		finding.ID = "yarn.maximum"
 		return []Finding{finding}
@@ -197,5 +199,5 @@ func (c *cluster) overflows(limit ceiling, request jobRequest, asked amount) Fin
 	} else if isDevice(request.resource) {
 		most = c.deviceCount(request.resource)
 	}
-	return limit.view.wrong("yarn.units", message, limit.key, most.String(), hadoopconf.ResourceTypes)
+	return limit.view.wrong("yarn.units", message, limit.key, most.String())
 }

@@ -24,9 +24,10 @@ func (c *cluster) checkRunAsUser() []Finding {
 		return nil
 	}
 	message := fmt.Sprintf("every job runs as %.80q, %s, so the executor refuses every job", name, reason)
-	finding := c.daemon.wrong("yarn.run-as-user", message, hadoopconf.KeyLocalUser, byDefault, hadoopconf.YarnSite)
+	finding := c.daemon.wrong("yarn.run-as-user", message, hadoopconf.KeyLocalUser, byDefault)
 	if c.refusalOf(byDefault) != "" {
-		finding.Fix = fmt.Sprintf("create an account for jobs with a uid of %d or more, and name it in %s", c.policy().MinUserID, hadoopconf.KeyLocalUser)
+		finding.Fix = fmt.Sprintf("create an account for jobs with a uid of %d or more, and name it in %s",
+			c.policy().MinUserID, hadoopconf.KeyLocalUser)
 	}
 	return []Finding{finding}
 }

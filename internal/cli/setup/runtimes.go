@@ -108,11 +108,13 @@ func (s settings) checkNotOverridden(key document.Key, want string) error {
 func (s settings) advice() []string {
 	var notes []string
 	if s.engine == Containerd && s.criDisabled() {
-		notes = append(notes, "CRI is in disabled_plugins, so containerd reads no runtimes until you take it out; Docker does not need them")
+		notes = append(notes, "CRI is in disabled_plugins, so containerd reads no runtimes until you take it out; "+
+			"Docker does not need them")
 	}
 	if program := s.text(s.programOf(s.modelRuntime())); ownerOf(program) == Other && filepath.IsAbs(program) &&
 		!slices.Contains([]string{"/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin"}, filepath.Dir(program)) {
-		notes = append(notes, fmt.Sprintf("to have the wrapper run %q too, set it as path under [runtime] in accelgate's config.toml", program))
+		notes = append(notes, fmt.Sprintf("to have the wrapper run %q too, "+
+			"set it as path under [runtime] in accelgate's config.toml", program))
 	}
 	return notes
 }

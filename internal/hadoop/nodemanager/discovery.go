@@ -89,7 +89,8 @@ func firstWith(program string, dirs ...string) string {
 // fpgaFault follows Hadoop's Intel plugin. It always needs an aocl. It takes the devices from a list in
 // yarn-site.xml, or else from a script, or else from the output of `aocl diagnose`.
 func (s Settings) fpgaFault(ctx context.Context, host Devices) string {
-	if vendor := s(hadoopconf.KeyFPGAVendorPlugin); !vendor.Valueless && !strings.HasSuffix(vendor.Trimmed(), ".IntelFpgaOpenclPlugin") {
+	vendor := s(hadoopconf.KeyFPGAVendorPlugin)
+	if !vendor.Valueless && !strings.HasSuffix(vendor.Trimmed(), ".IntelFpgaOpenclPlugin") {
 		return ""
 	}
 	aocl, script := s(hadoopconf.KeyFPGADiscovery).Value, s(hadoopconf.KeyFPGAScript)

@@ -17,7 +17,7 @@ const (
 	rootfs = "/srv/rootfs"
 )
 
-// machine returns the VM's stand-in devices, and fails anywhere else.
+// machine returns the VM's fake devices, and fails anywhere else.
 func machine(t *testing.T) *testrig.Host {
 	t.Helper()
 	if !strings.Contains(testrig.ReadFile(t, "/proc/cmdline"), "accelgate.test-vm") {
