@@ -62,6 +62,8 @@ func TestIsolationWithNoInventory(t *testing.T) {
 		n.configure(fmt.Sprintf("[gpu]\ngpu.major-device-number=%d\ngpu.allowed-device-minor-numbers=0,1\n[fpga]\nfpga.major-device-number=%[1]d", major))
 		n.wantOpen(n.deviceJob(n.probe()).without("gpu", "0").without("fpga", "3").run().Must(t), "gpu1", "fpga0")
 
+		n.wantOpen(n.deviceJob(n.probe()).run().Must(t)) // no module call
+
 		j := n.deviceJob("")
 		wantExit(t, n.call(j.moduleArgs("gpu", "2")...), 255, "gpu.allowed-device-minor-numbers")
 		for _, list := range []string{"x", "-1", "0,,1", "1048576", strings.Repeat("0,", 4096) + "0"} {

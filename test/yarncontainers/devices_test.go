@@ -2,12 +2,16 @@ package yarncontainers
 
 import (
 	"fmt"
+	"net"
+	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"accelgate/internal/testrig"
 	"accelgate/internal/testrig/machine"
@@ -155,19 +159,20 @@ func TestALeaseOutlivesAKilledExecutor(t *testing.T) {
 // serveGPUs imitates the NodeManager's web service as an account, in the test's own network namespace.
 func serveGPUs(t *testing.T, account, address, answer string) {
 	t.Helper()
-	host, port, _ := strings.Cut(address, ":")
-	command := exec.Command(testrig.Tool(t, "perl"), "-MIO::Socket::INET", "-e", `$| = 1;
-		my $server = IO::Socket::INET->new(LocalAddr => $ARGV[0], LocalPort => $ARGV[1], Listen => 8) or die $!;
-		print "listening\n";
-		while (my $client = $server->accept) { while (<$client>) { last if /^\r$/ } print $client $ARGV[2]; close $client }`,
-		host, port, "HTTP/1.0 200 OK\r\n\r\n"+answer)
-	id := uint32(yarn.ID(account))
-	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: id, Gid: id}}
-	server := testrig.Start(t, command)
-	testrig.Eventually(t, "the server to listen", func() bool { return server.Output() != "" || server.Ended() })
-	if server.Ended() {
-		t.Fatal(server.Wait())
-	}
+	var listener net.Listener
+	listening := make(chan error)
+	go func() {
+		runtime.LockOSThread() // never unlocked, so the thread ends with its uid; a socket belongs to its maker's fsuid
+		err := unix.Setfsuid(yarn.ID(account))
+		if err == nil {
+			listener, err = net.Listen("tcp4", address)
+		}
+		if listening <- err; err == nil {
+			_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, answer) }))
+		}
+	}()
+	testrig.Check(t, <-listening)
+	t.Cleanup(func() { testrig.Check(t, listener.Close()) })
 }
 
 // The port is in yarn-site.xml only, and a tenant listens on it too, at another address.

@@ -8,6 +8,8 @@ import (
 	"accelgate/executor/internal/confine"
 )
 
+const compareLists = "compare `accelgate list` with the NodeManager's devices"
+
 // exactChooser goes by the NodeManager's allocation file, and infers nothing.
 func (l *launch) exactChooser(a *allocation, passed []confine.Number) chooser {
 	needsRules := l.plain && (len(a.Managed) > 0 || l.forbidsNumbers() || l.confined.Called())
@@ -27,10 +29,10 @@ func (l *launch) chooseExactly(inv devices.Inventory, a *allocation, passed []co
 		c.Devices, own = append(c.Devices, found...), append(own, numbers...)
 	}
 	for _, device := range devicesAt(inv, passed) {
-		if !slices.ContainsFunc(c.Devices, func(d devices.Device) bool {
-			return d.Key() == device.Key() || d.PhysicalKey() == device.Key() || d.Key() == device.PhysicalKey()
-		}) {
-			return c, fmt.Errorf("the Docker command passes in %s, which YARN did not allocate to this job; check the NodeManager's plugins", device)
+		ownInstance := func(d devices.Device) bool { return d.PhysicalKey() == device.Key() } // it needs its GPU's node
+		if !covers(c.Devices, device) && !slices.ContainsFunc(c.Devices, ownInstance) {
+			return c, fmt.Errorf("the Docker command passes in %s, which YARN did not allocate to this job; "+
+				"check the NodeManager's plugins", device)
 		}
 	}
 
@@ -89,10 +91,13 @@ func (l *launch) locate(inv devices.Inventory, listed yarnDevice) (found []devic
 }
 
 // checkAllocated refuses a launch in which the job could not open a device that YARN allocated.
-func (l *launch) checkAllocated(inv devices.Inventory, listed yarnDevice, found []devices.Device, numbers, passed []confine.Number) error {
+func (l *launch) checkAllocated(inv devices.Inventory, listed yarnDevice, found []devices.Device,
+	numbers, passed []confine.Number,
+) error {
 	kind, builtIn := listed.kind()
 	if allowed := moduleOf(l.n, kind).AllowedMinors; builtIn && len(allowed) > 0 && !slices.Contains(allowed, *listed.Minor) {
-		return fmt.Errorf("YARN allocated %s, which %s.allowed-device-minor-numbers leaves out; make that and yarn-site.xml agree", listed, kind)
+		return fmt.Errorf("YARN allocated %s, which %s.allowed-device-minor-numbers leaves out; "+
+			"make that and yarn-site.xml agree", listed, kind)
 	}
 	if len(found) > 0 {
 		numbers = nil
@@ -102,11 +107,11 @@ func (l *launch) checkAllocated(inv devices.Inventory, listed yarnDevice, found 
 	}
 	switch {
 	case intersect(numbers, l.confined.Calls.Denied):
-		return fmt.Errorf("YARN allocated %s, but a module call has denied it to this job; compare `accelgate list` with the NodeManager's devices", listed)
+		return fmt.Errorf("YARN allocated %s, but a module call has denied it to this job; %s", listed, compareLists)
 	case len(found) > 0 || len(numbers) == 0: // a plugin may schedule something that has no device node
 		return nil
 	case builtIn && hasKind(inv, kind):
-		return fmt.Errorf("YARN allocated %s, which this node lacks; compare `accelgate list` with the NodeManager's devices", listed)
+		return fmt.Errorf("YARN allocated %s, which this node lacks; %s", listed, compareLists)
 	case l.plain || intersect(numbers, passed):
 		return nil
 	}

@@ -31,8 +31,8 @@ func (l *launch) inferringChooser(passed []confine.Number) (chooser, error) {
 			return nil, err
 		}
 	}
-	needsRules := l.plain && (l.forbidsNumbers() || slices.ContainsFunc(devices.Kinds(), i.missesCall))
-	if l.confined.Called() || i.gpus.Any() || len(passed) > 0 || needsRules {
+	if l.confined.Called() || i.gpus.Any() || len(passed) > 0 ||
+		l.plain && l.forbidsNumbers() || slices.ContainsFunc(devices.Kinds(), i.missesCall) {
 		return i.choose, nil
 	}
 	return nil, nil
@@ -79,21 +79,35 @@ func (i inference) choose(inv devices.Inventory) (c choice, err error) {
 
 // denyUncalled keeps a job from all devices of a kind whose module call is missing.
 func (i inference) denyUncalled(c *choice, inv devices.Inventory, kind devices.Kind) error {
-	if !hasKind(inv, kind) && i.confined.Called() || !i.missesCall(kind) {
+	known := hasKind(inv, kind)
+	if !known && len(inv.Devices) > 0 && len(inv.Problems) == 0 || !i.missesCall(kind) {
 		return nil
 	}
 	c.kinds = append(c.kinds, kind)
-	if site, _ := i.site(); !site.Found {
-		return nil
-	}
+	site, _ := i.site()
 	missing := fmt.Errorf("yarn-site.xml schedules the kind %s, but the NodeManager did not call --module-%[1]s for this job", kind)
-	if !hasKind(inv, kind) && i.confined.Cgroup() != "" {
-		return fmt.Errorf("%w, and there is no inventory of the devices to deny; install accelgate beside the executor", missing)
+	switch {
+	case known:
+	case i.confined.Cgroup() == "":
+		return nil
+	case kind == devices.GPU || majorIsSet(i.n, kind):
+		c.denied = append(c.denied, confine.Without(everyMinor(moduleOf(i.n, kind).Major), i.confined.Calls.Allowed)...)
+	case site.Found:
+		return fmt.Errorf("%w, and its devices are unknown; set %s.major-device-number in %s", missing, kind, i.n.PolicyFile)
 	}
-	if hasKind(inv, kind) {
+	if site.Found {
 		c.warnings = append(c.warnings, fmt.Errorf("%w, so it gets none", missing))
 	}
 	return nil
+}
+
+// everyMinor stands for the devices of a driver where there is no inventory. NVIDIA's 254 and 255 are control nodes.
+func everyMinor(major int) []confine.Number {
+	numbers := make([]confine.Number, 254)
+	for minor := range numbers {
+		numbers[minor] = characterNumber(major, minor)
+	}
+	return numbers
 }
 
 // addCandidates adds the job's own among the devices that a module call did not exclude.

@@ -78,7 +78,8 @@ func checkDeniable(n *job.Node, inv devices.Inventory, kind devices.Kind, unknow
 	}
 	chosen := majorIsSet(n, kind)
 	if len(inv.Problems) > 0 && (!chosen || len(drivers) == 0) {
-		return fmt.Errorf("YARN's %s %d cannot be denied, since discovery failed: %s; see `accelgate list`", kind, unknown[0], inv.Problems[0])
+		return fmt.Errorf("YARN's %s %d cannot be denied, since discovery failed: %s; see `accelgate list`",
+			kind, unknown[0], inv.Problems[0])
 	}
 	// A device that lost its node cannot be opened, and two devices with one minor are both withheld.
 	scheme := schemeOf(n, inv, kind)
@@ -131,7 +132,8 @@ func ExcludeNodes(n *job.Node, container string, excluded, allowed []devices.Nod
 	call := confine.Call{Allowed: numbersOf(allowed), Denied: append(numbersOf(excluded), forbidden...)}
 	for _, number := range forbidden {
 		if number.Block = false; slices.Contains(call.Allowed, number) {
-			return fmt.Errorf("a device plugin hands out %d:%d, which devices.denied-numbers forbids; make the two agree", number.Major, number.Minor)
+			return fmt.Errorf("a device plugin hands out %d:%d, which devices.denied-numbers forbids; make the two agree",
+				number.Major, number.Minor)
 		}
 	}
 	inv, err := loadInventory(n)

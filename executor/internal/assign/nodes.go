@@ -59,11 +59,16 @@ func numbersAt(paths []string) ([]confine.Number, error) {
 	return numbersOf(nodes), nil
 }
 
-// numbersOfDevices lists the devices' nodes. A whole GPU includes its MIG instances.
+// covers reports whether the list has the device, or has the GPU that it is a MIG instance of.
+func covers(list []devices.Device, device devices.Device) bool {
+	return slices.ContainsFunc(list, func(d devices.Device) bool { return d.Key() == device.Key() || d.Key() == device.PhysicalKey() })
+}
+
+// numbersOfDevices lists the nodes of all that the list covers.
 func numbersOfDevices(inv devices.Inventory, list []devices.Device) []confine.Number {
 	var numbers []confine.Number
 	for _, device := range inv.Devices {
-		if slices.ContainsFunc(list, func(d devices.Device) bool { return d.Key() == device.Key() || d.Key() == device.PhysicalKey() }) {
+		if covers(list, device) {
 			numbers = append(numbers, numbersOf(device.Nodes)...)
 		}
 	}
@@ -74,7 +79,7 @@ func numbersOfDevices(inv devices.Inventory, list []devices.Device) []confine.Nu
 func numbersToDeny(inv devices.Inventory, withheld []devices.Device) []confine.Number {
 	var kept []confine.Number
 	for _, device := range inv.Devices {
-		if !slices.ContainsFunc(withheld, func(d devices.Device) bool { return d.Key() == device.Key() || d.Key() == device.PhysicalKey() }) {
+		if !covers(withheld, device) {
 			kept = append(kept, numbersOf(device.Nodes)...)
 		}
 	}

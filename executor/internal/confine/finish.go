@@ -66,6 +66,9 @@ func launchedState(n *job.Node, container string) (state *jobState, err error) {
 // If a process survives, the job's state stays: later calls retry, and a launch on its devices is refused.
 func Finish(n *job.Node, container string, killed bool) error {
 	state, failures := launchedState(n, container)
+	if state != nil && state.Executor != os.Getpid() && state.executorAlive() {
+		return nil // this was a second launch of a running container, and was refused
+	}
 	if state != nil {
 		failures = state.killProcesses(killTimeout)
 	}

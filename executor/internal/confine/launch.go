@@ -87,8 +87,9 @@ func (l *Launch) loadCalls() error {
 	if err != nil || l.state.NoCgroupSince == 0 || l.state.Cgroup == "" {
 		return err
 	}
-	// The cgroup was removed for a second plugin, and none came: yarn-site.xml is newer than the NodeManager.
-	if err = l.n.Manager.As(func() error { return os.Mkdir(l.state.Cgroup, 0o755) }); errors.Is(err, fs.ErrExist) { //nolint:gosec // as Hadoop's
+	// The cgroup was removed for a second plugin to make. None did, if yarn-site.xml is newer than the NodeManager.
+	err = l.n.Manager.As(func() error { return os.Mkdir(l.state.Cgroup, 0o755) }) //nolint:gosec // the mode of Hadoop's cgroups
+	if errors.Is(err, fs.ErrExist) {
 		return nil
 	}
 	return err

@@ -13,7 +13,9 @@ import (
 
 // FilterManaged drops the candidates that an operator's list leaves out. It also returns every device
 // that YARN is known to manage. seen are the numbers that module calls have excluded so far.
-func FilterManaged(scheme numbering.Scheme, candidates []devices.Device, allowed, listed, seen []int) (kept, managed []devices.Device) {
+func FilterManaged(scheme numbering.Scheme, candidates []devices.Device,
+	allowed, listed, seen []int,
+) (kept, managed []devices.Device) {
 	// A list that lacks a number which the NodeManager has used is not the list that it runs with.
 	if len(without(seen, listed)) > 0 {
 		listed = nil

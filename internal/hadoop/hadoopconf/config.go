@@ -10,13 +10,13 @@ import (
 	"strings"
 )
 
-// A Property is one name and value, and the place that gave them.
+// A Property is one name and value, and the file and line that set them.
 type Property struct {
 	Name string
 	// Value is untrimmed, as Hadoop keeps it.
 	Value string
 	// Valueless marks a property with no value or an empty <value> element.
-	// Hadoop passes over it, so an earlier value stays in force.
+	// Hadoop ignores it, so an earlier value stays in force.
 	Valueless bool
 	Final     bool
 	File      string

@@ -16,7 +16,7 @@ const (
 )
 
 // walk hands each token and its line to visit. It also refuses what Go's
-// decoder lets by but stops a Hadoop daemon from starting.
+// decoder accepts but stops a Hadoop daemon from starting.
 func walk(path, text string, visit func(token xml.Token, line int) error) error {
 	// XML ends a line at a lone CR too, which the decoder would not count.
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
@@ -73,7 +73,8 @@ func (d *document) check(token xml.Token, first bool) error {
 	switch token := token.(type) {
 	case xml.ProcInst:
 		if strings.EqualFold(token.Target, "xml") && !first {
-			return errors.New("anything before <?xml …?>, a blank line too, makes Hadoop refuse the file; move the declaration to the very start")
+			return errors.New("anything before <?xml …?>, a blank line too, makes Hadoop refuse the file; " +
+				"move the declaration to the very start")
 		}
 	case xml.Directive:
 		return d.declareEntities(string(token))
@@ -91,7 +92,8 @@ func (d *document) check(token xml.Token, first bool) error {
 
 func (d *document) enter(element xml.StartElement) error {
 	if d.depth == 0 && d.hasRoot {
-		return fmt.Errorf("malformed XML: <%.40s> comes after the end of the outermost element; move it inside <configuration>", element.Name.Local)
+		return fmt.Errorf("malformed XML: <%.40s> comes after the end of the outermost element; "+
+			"move it inside <configuration>", element.Name.Local)
 	}
 	d.hasRoot = true
 	if d.depth++; d.depth > maxNesting {
@@ -103,7 +105,8 @@ func (d *document) enter(element xml.StartElement) error {
 		}
 	}
 	if prefix := element.Name.Space; !d.namespaces[prefix] {
-		return fmt.Errorf(`malformed XML: the prefix %.40q is not declared; for includes, add xmlns:%.40s="http://www.w3.org/2001/XInclude" to <configuration>`, prefix, prefix)
+		return fmt.Errorf(`malformed XML: the prefix %.40q is not declared; for includes, `+
+			`add xmlns:%.40s="http://www.w3.org/2001/XInclude" to <configuration>`, prefix, prefix)
 	}
 	return nil
 }
@@ -120,7 +123,8 @@ func (d *document) declareEntities(doctype string) error {
 	}
 	plain := regexp.MustCompile(`<!ENTITY\s+([\w.-]+)\s+(?:"([^"&<%]*)"|'([^'&<%]*)')\s*>`).FindAllStringSubmatch(doctype, -1)
 	if len(plain) < declared {
-		return errors.New("an entity holds markup or names a file, and only plain-text entities are read; use <xi:include> or ${…} in its place")
+		return errors.New("an entity holds markup or names a file, and only plain-text entities are read; " +
+			"use <xi:include> or ${…} in its place")
 	}
 	d.decoder.Entity = map[string]string{}
 	grown := 0

@@ -32,7 +32,8 @@ func (c Config) expand(written string) (string, error) {
 		}
 		text = text[:start] + value + text[end:]
 	}
-	return "", fmt.Errorf("needs %d or more replacements of ${…}, where Hadoop gives up; look for properties that refer to each other", maxSubstitutions)
+	return "", fmt.Errorf("needs %d or more replacements of ${…}, where Hadoop gives up; "+
+		"look for properties that refer to each other", maxSubstitutions)
 }
 
 // firstVariable finds the innermost, leftmost ${name}. A name holds no space or dollar.

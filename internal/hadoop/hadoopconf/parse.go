@@ -81,7 +81,8 @@ func (p *parser) end(element string) error {
 		}
 	case "include":
 		if p.includeMissing && !p.inFallback {
-			return fmt.Errorf("the include %q does not exist (a relative one is looked for in %s); correct it, or give it an <xi:fallback/>", p.includeHref, p.reader.directory)
+			return fmt.Errorf("the include %q does not exist (a relative one is looked for in %s); "+
+				"correct it, or give it an <xi:fallback/>", p.includeHref, p.reader.directory)
 		}
 		p.includeMissing, p.inFallback = false, false
 	}

@@ -89,7 +89,8 @@ func (r *reader) include(href string) (found bool, err error) {
 	path := href
 	if address, err := url.Parse(href); err == nil && address.Scheme != "" {
 		if address.Scheme != "file" {
-			return false, fmt.Errorf("the include %q is not a local file, and nothing is fetched; save it in %s and include that", href, r.directory)
+			return false, fmt.Errorf("the include %q is not a local file, and nothing is fetched; "+
+				"save it in %s and include that", href, r.directory)
 		}
 		path = address.Opaque + address.Path
 	}

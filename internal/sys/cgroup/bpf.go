@@ -41,6 +41,9 @@ func bpf[Attributes queryAttributes | idAttributes | infoAttributes | loadAttrib
 	}
 }
 
+// descriptor converts an open file descriptor, which is never negative.
+func descriptor[FD int | uintptr](fd FD) uint32 { return uint32(fd) }
+
 type queryAttributes struct {
 	target, attachType, _, attachFlags uint32
 	ids                                *[maxPrograms]uint32
@@ -52,7 +55,9 @@ type idAttributes struct{ id, _, _ uint32 }
 
 // attachedTo returns what it opened also when it fails.
 func attachedTo(dir *os.File) ([]attached, error) {
-	query := queryAttributes{target: uint32(dir.Fd()), attachType: unix.BPF_CGROUP_DEVICE, ids: new([maxPrograms]uint32), count: maxPrograms}
+	query := queryAttributes{
+		target: descriptor(dir.Fd()), attachType: unix.BPF_CGROUP_DEVICE, ids: new([maxPrograms]uint32), count: maxPrograms,
+	}
 	if _, err := bpf(unix.BPF_PROG_QUERY, &query); err != nil {
 		return nil, fmt.Errorf("listing its programs: %w; this needs root, and a kernel with CONFIG_CGROUP_BPF", err)
 	}
@@ -86,7 +91,7 @@ type infoAttributes struct {
 
 func (p *attached) read() error {
 	ask := func(info *programInfo) error {
-		_, err := bpf(unix.BPF_OBJ_GET_INFO_BY_FD, &infoAttributes{uint32(p.fd), uint32(unsafe.Sizeof(*info)), info})
+		_, err := bpf(unix.BPF_OBJ_GET_INFO_BY_FD, &infoAttributes{descriptor(p.fd), uint32(unsafe.Sizeof(*info)), info})
 		return err
 	}
 	var sizes programInfo
@@ -111,11 +116,15 @@ type loadAttributes struct {
 }
 
 func load(code []instruction, name string) (int, error) {
-	attributes := loadAttributes{programType: unix.BPF_PROG_TYPE_CGROUP_DEVICE, count: uint32(len(code)), code: &code[0], license: &[]byte("Apache-2.0\x00")[0]}
+	attributes := loadAttributes{
+		programType: unix.BPF_PROG_TYPE_CGROUP_DEVICE, code: &code[0], license: &[]byte("Apache-2.0\x00")[0],
+		count: uint32(len(code)), //nolint:gosec // MaxNodes and the kernel bound a program
+	}
 	copy(attributes.name[:], name)
 	fd, err := bpf(unix.BPF_PROG_LOAD, &attributes)
 	// Before Linux 5.11, programs count against the limit of locked memory.
-	if errors.Is(err, unix.EPERM) && unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}) == nil {
+	unlimited := unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}
+	if errors.Is(err, unix.EPERM) && unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unlimited) == nil {
 		fd, err = bpf(unix.BPF_PROG_LOAD, &attributes)
 	}
 	if err != nil {
@@ -127,14 +136,16 @@ func load(code []instruction, name string) (int, error) {
 type attachAttributes struct{ target, program, attachType, flags, replaced uint32 }
 
 func attach(dir *os.File, fd int, flags uint32, replaced int) error {
-	if _, err := bpf(unix.BPF_PROG_ATTACH, &attachAttributes{uint32(dir.Fd()), uint32(fd), unix.BPF_CGROUP_DEVICE, flags, uint32(replaced)}); err != nil {
+	attributes := attachAttributes{descriptor(dir.Fd()), descriptor(fd), unix.BPF_CGROUP_DEVICE, flags, descriptor(replaced)}
+	if _, err := bpf(unix.BPF_PROG_ATTACH, &attributes); err != nil {
 		return fmt.Errorf("attaching a device program: %w", err)
 	}
 	return nil
 }
 
 func detach(dir *os.File, fd int) error {
-	if _, err := bpf(unix.BPF_PROG_DETACH, &attachAttributes{target: uint32(dir.Fd()), program: uint32(fd), attachType: unix.BPF_CGROUP_DEVICE}); err != nil {
+	attributes := attachAttributes{target: descriptor(dir.Fd()), program: descriptor(fd), attachType: unix.BPF_CGROUP_DEVICE}
+	if _, err := bpf(unix.BPF_PROG_DETACH, &attributes); err != nil {
 		return fmt.Errorf("detaching the replaced device program: %w", err)
 	}
 	return nil

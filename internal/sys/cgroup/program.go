@@ -37,8 +37,8 @@ const (
 	minorBits      = 20
 )
 
-// verdictFor answers for the nodes, and for any other device runs on into what
-// follows it, with the context's register untouched.
+// verdictFor is the start of a program. It returns the verdict for the nodes. For any other
+// device it falls through to the code that follows, with the context's register unchanged.
 func verdictFor(nodes []devices.Node, v verdict) []instruction {
 	// The context's first word is access<<16 | kind. Keeping the mknod bit makes
 	// it match no kind, so an allowance is for reading and writing only.
@@ -82,7 +82,8 @@ func reloadable(shown []instruction) ([]instruction, error) {
 	var used [16]bool
 	for at, in := range shown {
 		if in.op == unix.BPF_JMP|unix.BPF_CALL || in.op == loadWide && in.registers>>4 != 0 {
-			return nil, fmt.Errorf("instruction %d of the runtime's program uses a call or a map, so it cannot be extended; use accelgate-runtime", at)
+			return nil, fmt.Errorf("instruction %d of the runtime's program uses a call or a map, so it cannot be extended; "+
+				"use accelgate-runtime", at)
 		}
 		used[in.registers>>4], used[in.registers&0xf] = true, true
 	}

@@ -16,7 +16,7 @@ import (
 func allowV1(dir *os.File, nodes []devices.Node) error {
 	err := writeRules(dir, "devices.allow", nodes)
 	if errors.Is(err, unix.EPERM) {
-		return fmt.Errorf("%w; a cgroup above withholds the device, so allow it there", err)
+		return fmt.Errorf("%w; a parent cgroup denies the device, so allow it there", err)
 	}
 	return err
 }
@@ -37,7 +37,7 @@ func denyV1(dir *os.File, nodes []devices.Node) error {
 	for line := range strings.Lines(string(list)) {
 		for _, node := range nodes {
 			if opens(line, node) {
-				return fmt.Errorf("the rule %q keeps %d:%d open; narrow it in the cgroup above", strings.TrimSpace(line), node.Major, node.Minor)
+				return fmt.Errorf("the rule %q keeps %d:%d open; narrow it in the parent cgroup", strings.TrimSpace(line), node.Major, node.Minor)
 			}
 		}
 	}

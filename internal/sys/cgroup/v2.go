@@ -60,7 +60,7 @@ func withPrograms(dir *os.File, edit func([]attached) error) (err error) {
 	return err
 }
 
-// prepend swaps the program for one that runs the start first.
+// prepend swaps the program for one that runs start first, and then the old code.
 func (old attached) prepend(dir *os.File, start []instruction) error {
 	if old.code == nil {
 		return errors.New("the kernel hides the runtime's program; use accelgate-runtime, or set net.core.bpf_jit_harden to 1")
@@ -75,7 +75,7 @@ func (old attached) prepend(dir *os.File, start []instruction) error {
 	}
 	defer unix.Close(fd)
 	if old.flags&unix.BPF_F_ALLOW_MULTI == 0 {
-		return attach(dir, fd, old.flags, 0) // the only program gives way to the next
+		return attach(dir, fd, old.flags, 0) // without ALLOW_MULTI, attaching replaces the old program
 	}
 	if err := attach(dir, fd, old.flags|unix.BPF_F_REPLACE, old.fd); !errors.Is(err, unix.EINVAL) {
 		return err
