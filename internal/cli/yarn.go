@@ -1,11 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -14,54 +17,65 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
+	"accelgate/internal/cli/status"
 	"accelgate/internal/hadoop/shim"
 	"accelgate/internal/inventory/sysfs"
 	"accelgate/internal/inventory/vendortool"
 )
 
-// liveDeadline leaves time to answer within the 10 s that the NodeManager gives nvidia-smi.
-const liveDeadline = 5 * time.Second
+// liveTimeout leaves time to answer within the 10 s that the NodeManager gives nvidia-smi.
+const liveTimeout = 5 * time.Second
 
 func yarnCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "yarn",
 		Usage: "print the inventory as YARN's NodeManager and Spark read it",
-		Description: `The scripts in /usr/lib/accelgate/yarn call these commands. None needs root.
+		Description: `The discovery shims in lib/accelgate/yarn and the device plugins in
+accelgate-yarn.jar call these commands. None needs root.
 
 Examples:
   accelgate yarn nvidia-smi -q -x
   accelgate yarn fpga-discovery
-  accelgate yarn spark gpu`,
+  accelgate yarn spark gpu
+  accelgate yarn choose gpu 2 0,1,3`,
 		Subcommands: []*cli.Command{
 			{
-				Name: "nvidia-smi", Usage: "stand in for nvidia-smi -q -x, with every vendor's GPUs",
+				Name: "nvidia-smi", Usage: "print every vendor's GPUs as nvidia-smi -q -x does",
 				Flags: []cli.Flag{
 					&cli.BoolFlag{Name: "q", Usage: "query; always on", DisableDefaultText: true},
 					&cli.BoolFlag{Name: "x", Usage: "print XML; always on", DisableDefaultText: true},
 				},
-				Action: answerYARN(func(c *cli.Context, cfg *config.Config, node shim.Node) (string, error) {
-					return node.GPUReport(liveReport(c.Context, cfg, node.Inventory))
+				Action: answerYARN(func(c *cli.Context, cfg *config.Config, host shim.Host) (string, error) {
+					return host.GPUReport(liveReport(c.Context, cfg, host.Inventory))
 				}),
 			},
 			{
 				Name: "fpga-discovery", Usage: "list the FPGAs as a device discovery script does",
-				Action: answerYARN(func(_ *cli.Context, _ *config.Config, node shim.Node) (string, error) {
-					return node.FPGAList()
+				Action: answerYARN(func(_ *cli.Context, _ *config.Config, host shim.Host) (string, error) {
+					return host.FPGAList()
 				}),
 			},
 			{
-				Name: "aocl", Usage: "stand in for aocl diagnose, and pass aocl program on to the real one",
-				ArgsUsage: "diagnose [all] | program NAME FILE", Action: answerYARN(standInForAOCL),
+				Name: "aocl", Usage: "answer aocl diagnose, and pass aocl program on to the real aocl",
+				ArgsUsage: "diagnose [all] | program NAME FILE", Action: answerYARN(aoclShim),
 			},
 			{
 				Name: "spark", Usage: "list the devices that this job may open, as a Spark discovery script does",
 				ArgsUsage: "gpu | fpga", Action: answerYARN(sparkResource),
 			},
+			{
+				Name: "devices", Usage: "list the devices for accelgate's device plugin, as JSON",
+				ArgsUsage: "KIND [REQUEST]", Action: answerYARN(pluginDevices),
+			},
+			{
+				Name: "choose", Usage: "choose the best COUNT of the devices that YARN has free, as JSON",
+				ArgsUsage: "KIND COUNT NUMBER,...", Action: answerYARN(chooseDevices),
+			},
 		},
 	}
 }
 
-func answerYARN(answer func(*cli.Context, *config.Config, shim.Node) (string, error)) cli.ActionFunc {
+func answerYARN(answer func(*cli.Context, *config.Config, shim.Host) (string, error)) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		cfg, err := loadConfig(c)
 		if err != nil {
@@ -71,11 +85,7 @@ func answerYARN(answer func(*cli.Context, *config.Config, shim.Node) (string, er
 		if err != nil {
 			return err
 		}
-		allowed, err := devices.ParseRequest(cfg.Policy.Allowed)
-		if err != nil {
-			return err
-		}
-		text, err := answer(c, cfg, shim.Node{Inventory: inv.Examine(), Allowed: allowed})
+		text, err := answer(c, cfg, shim.Host{Inventory: inv.Stat(), Allowed: cfg.AllowedDevices()})
 		if err != nil {
 			return err
 		}
@@ -89,19 +99,20 @@ func liveReport(ctx context.Context, cfg *config.Config, inv devices.Inventory) 
 	if !slices.ContainsFunc(inv.Devices, func(d devices.Device) bool { return d.Vendor == "nvidia" }) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, liveDeadline)
+	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
 	defer cancel()
 	program := vendortool.Locate(cfg.Discovery.NvidiaSMI, "nvidia-smi", sysfs.Root(cfg.Discovery.DriverRoot))
-	report, _ := vendortool.Text(ctx, "discovery.nvidia_smi", program, nil, "-q", "-x") // with one dead card it fails, and still reports the others
+	// If one GPU has failed, nvidia-smi exits with an error but still reports the others.
+	report, _ := vendortool.Text(ctx, "discovery.nvidia_smi", program, nil, "-q", "-x")
 	return []byte(report)
 }
 
-func standInForAOCL(c *cli.Context, cfg *config.Config, node shim.Node) (string, error) {
+func aoclShim(c *cli.Context, cfg *config.Config, host shim.Host) (string, error) {
 	switch args := c.Args(); {
 	case args.First() == "diagnose":
-		return node.Diagnosis()
+		return host.Diagnosis()
 	case args.First() == "program" && args.Len() == 3:
-		name, err := node.AOCLName(args.Get(1))
+		name, err := host.AOCLName(args.Get(1))
 		if err != nil {
 			return "", err
 		}
@@ -113,7 +124,7 @@ func standInForAOCL(c *cli.Context, cfg *config.Config, node shim.Node) (string,
 		err = syscall.Exec(program, []string{program, "program", name, args.Get(2)}, os.Environ())
 		return "", &os.PathError{Op: "run", Path: program, Err: err}
 	}
-	return "", usageError(c, "this stand-in knows `diagnose` and `program NAME FILE`")
+	return "", usageError(c, "this shim knows only `diagnose` and `program NAME FILE`")
 }
 
 func realAOCL(cfg *config.Config) (string, error) {
@@ -124,10 +135,49 @@ func realAOCL(cfg *config.Config) (string, error) {
 	return program, vendortool.Vet(program)
 }
 
-func sparkResource(c *cli.Context, _ *config.Config, node shim.Node) (string, error) {
-	kind := devices.Kind(strings.ToLower(c.Args().First()))
-	if c.NArg() != 1 || !slices.Contains(devices.Kinds(), kind) {
+func sparkResource(c *cli.Context, _ *config.Config, host shim.Host) (string, error) {
+	kind, known := kindArgument(c)
+	if c.NArg() != 1 || !known {
 		return "", usageError(c, "name one kind: gpu or fpga")
 	}
-	return shim.SparkResource(node.Inventory, kind)
+	return shim.SparkResource(host.Inventory, kind)
+}
+
+func kindArgument(c *cli.Context) (kind devices.Kind, known bool) {
+	kind = devices.Kind(strings.ToLower(c.Args().First()))
+	return kind, slices.Contains(devices.Kinds(), kind)
+}
+
+func pluginDevices(c *cli.Context, _ *config.Config, host shim.Host) (string, error) {
+	kind, known := kindArgument(c)
+	if c.NArg() > 2 || !known {
+		return "", usageError(c, "name one kind, gpu or fpga, and at most one request")
+	}
+	among, err := devices.ParseRequest(cmp.Or(c.Args().Get(1), string(kind)+"=all"))
+	if err != nil {
+		return "", err
+	}
+	return host.PluginDevices(kind, among)
+}
+
+func chooseDevices(c *cli.Context, cfg *config.Config, host shim.Host) (string, error) {
+	kind, known := kindArgument(c)
+	count, err := strconv.Atoi(c.Args().Get(1))
+	var free []int
+	if c.NArg() != 3 || !known || err != nil || json.Unmarshal([]byte("["+c.Args().Get(2)+"]"), &free) != nil {
+		return "", usageError(c, "give a kind, a count and the free devices' numbers, such as: gpu 2 0,1,3")
+	}
+	report, err := status.Gather(cfg, host.Inventory)
+	if err != nil {
+		return "", err
+	}
+	// A job can start on a device that others share, may soon start on one that is held, and cannot start on the rest.
+	costs := map[devices.Key]int{}
+	for i, device := range host.Inventory.Devices {
+		preferred := []status.State{status.Free, status.Shared, status.Exclusive}
+		if costs[device.Key()] = slices.Index(preferred, report.Devices[i].State); costs[device.Key()] < 0 {
+			costs[device.Key()] = len(preferred)
+		}
+	}
+	return host.Choose(kind, count, free, costs)
 }

@@ -26,7 +26,8 @@ type gpu struct {
 	readings
 }
 
-// readings change from moment to moment, so the inventory has none. The monitor needs each group, if only empty.
+// readings change from moment to moment, so the inventory has none.
+// The NodeManager's monitor needs each group to be present, even if it is empty.
 type readings struct {
 	Memory struct {
 		Total string `xml:"total,omitempty"`
@@ -43,10 +44,10 @@ type readings struct {
 	} `xml:"temperature"`
 }
 
-// GPUReport is the stand-in for `nvidia-smi -q -x`. live is the real program's output, or nil.
-// It adds readings to the cards that it knows, and never changes which are listed.
-func (n Node) GPUReport(live []byte) (string, error) {
-	offered, err := n.offer(devices.GPU)
+// GPUReport is the shim's output for `nvidia-smi -q -x`. live is the real program's output, or nil.
+// It adds readings to the devices that it knows, and never changes which are listed.
+func (h Host) GPUReport(live []byte) (string, error) {
+	listed, err := h.list(devices.GPU)
 	if err != nil {
 		return "", err
 	}
@@ -54,19 +55,23 @@ func (n Node) GPUReport(live []byte) (string, error) {
 	if xml.Unmarshal(live, &measured) != nil {
 		measured = report{}
 	}
-	out := report{DriverVersion: "N/A", Attached: len(offered)}
-	if at := slices.IndexFunc(n.Inventory.Drivers, func(d devices.Driver) bool { return d.Kind == devices.GPU && d.Version != "" }); at >= 0 {
-		out.DriverVersion = n.Inventory.Drivers[at].Version
+	out := report{DriverVersion: "N/A", Attached: len(listed)}
+	hasVersion := func(d devices.Driver) bool { return d.Kind == devices.GPU && d.Version != "" }
+	if at := slices.IndexFunc(h.Inventory.Drivers, hasVersion); at >= 0 {
+		out.DriverVersion = h.Inventory.Drivers[at].Version
 	}
-	for _, o := range offered {
-		card := gpu{PCI: o.Device.PCI, Model: cmp.Or(o.Device.Model, "N/A"), UUID: cmp.Or(o.Device.ID, "N/A"), Minor: fmt.Sprint(o.Number)}
-		if at := slices.IndexFunc(measured.GPUs, func(g gpu) bool { return g.UUID == o.Device.ID }); at >= 0 {
-			card.readings = measured.GPUs[at].numeric()
-		} else if size := o.Device.MemoryBytes >> 20; size > 0 {
-			// The NodeManager takes used plus free for the total.
-			card.Memory.Total, card.Memory.Used, card.Memory.Free = fmt.Sprint(size, " MiB"), "0 MiB", fmt.Sprint(size, " MiB")
+	for _, o := range listed {
+		entry := gpu{
+			PCI: o.Device.PCI, Minor: fmt.Sprint(o.Number),
+			Model: cmp.Or(o.Device.Model, "N/A"), UUID: cmp.Or(o.Device.ID, "N/A"),
 		}
-		out.GPUs = append(out.GPUs, card)
+		if at := slices.IndexFunc(measured.GPUs, func(g gpu) bool { return g.UUID == o.Device.ID }); at >= 0 {
+			entry.readings = measured.GPUs[at].numeric()
+		} else if size := o.Device.MemoryBytes >> 20; size > 0 {
+			// The NodeManager computes the total as used plus free.
+			entry.Memory.Total, entry.Memory.Used, entry.Memory.Free = fmt.Sprint(size, " MiB"), "0 MiB", fmt.Sprint(size, " MiB")
+		}
+		out.GPUs = append(out.GPUs, entry)
 	}
 	text, err := xml.MarshalIndent(out, "", "\t")
 	return xml.Header + string(text) + "\n", err

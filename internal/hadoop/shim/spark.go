@@ -1,7 +1,6 @@
 package shim
 
 import (
-	"encoding/json"
 	"slices"
 	"strconv"
 
@@ -11,8 +10,8 @@ import (
 	"accelgate/internal/hadoop/numbering"
 )
 
-// SparkResource is the output of a Spark discovery script: the cards that this process may open.
-// They are counted from 0, since CUDA passes over those that it is refused.
+// SparkResource is the output of a Spark discovery script: the devices that this process may open.
+// They are numbered from 0, since CUDA skips the devices that it cannot open.
 func SparkResource(inventory devices.Inventory, kind devices.Kind) (string, error) {
 	resource := struct {
 		Name      devices.Kind `json:"name"`
@@ -23,12 +22,11 @@ func SparkResource(inventory devices.Inventory, kind devices.Kind) (string, erro
 			resource.Addresses = append(resource.Addresses, strconv.Itoa(len(resource.Addresses)))
 		}
 	}
-	text, err := json.Marshal(resource)
-	return string(text) + "\n", err
+	return jsonLine(resource)
 }
 
-// refused asks the device cgroup without an open, which would wake the card.
-// Nodes for graphics do not count: a job that only computes may lack their group.
+// refused asks the device cgroup without opening the node, which would wake the device.
+// Graphics nodes do not count, since a compute job may not be in the group that owns them.
 func refused(node devices.Node) bool {
 	return !node.Optional && len(node.Capabilities) == 0 && unix.Access(node.Source(), unix.R_OK|unix.W_OK) != nil
 }
