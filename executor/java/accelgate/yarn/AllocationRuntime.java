@@ -2,6 +2,7 @@ package accelgate.yarn;
 
 import java.io.File;
 import java.io.IOException;
+import java.net.URI;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
@@ -52,8 +53,8 @@ final class AllocationRuntime extends DelegatingLinuxContainerRuntime {
   }
 
   private File write(ContainerRuntimeContext context) throws ContainerExecutionException {
-    String script = context.getExecutionAttribute(LinuxContainerRuntimeConstants.NM_PRIVATE_CONTAINER_SCRIPT_PATH).toUri().getPath();
-    Path file = new File(script).toPath().resolveSibling(FILE_NAME);
+    URI script = context.getExecutionAttribute(LinuxContainerRuntimeConstants.NM_PRIVATE_CONTAINER_SCRIPT_PATH).toUri();
+    Path file = new File(script.getPath()).toPath().resolveSibling(FILE_NAME);
     try {
       Path temporary = Files.createTempFile(file.getParent(), FILE_NAME, null); // mode 0600
       Files.write(temporary, json.writeValueAsBytes(describe(context.getContainer())));
@@ -74,6 +75,7 @@ final class AllocationRuntime extends DelegatingLinuxContainerRuntime {
     return allocation;
   }
 
+  /** The executor removes the file when it has read it, but a launch may fail before that. */
   private static void remove(File file) {
     if (!file.delete() && file.exists()) {
       LoggerFactory.getLogger(AllocationRuntime.class).warn("cannot remove {}", file);

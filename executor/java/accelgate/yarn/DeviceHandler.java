@@ -48,7 +48,7 @@ final class DeviceHandler extends ResourceHandlerChain {
       if (!method.getName().equals("createResourceHandler")) {
         return method.invoke(this, args); // toString, for a debug message
       }
-      CGroupsHandler cgroups = acceptingExisting((CGroupsHandler) args[1]);
+      CGroupsHandler cgroups = tolerant((CGroupsHandler) args[1]);
       for (ResourcePlugin plugin : plugins.values()) {
         handlers.add(plugin.createResourceHandler(context, cgroups, (PrivilegedOperationExecutor) args[2]));
       }
@@ -56,12 +56,16 @@ final class DeviceHandler extends ResourceHandlerChain {
     });
   }
 
-  /** Each plugin creates the container's cgroup, and before Hadoop 3.5 the second fails because it exists. */
-  private static CGroupsHandler acceptingExisting(CGroupsHandler cgroups) {
+  /**
+   * Each plugin creates the container's cgroup, and before Hadoop 3.5 the second fails because it exists.
+   * And Hadoop cannot delete a devices cgroup on v2, which would be left behind if no launch follows.
+   */
+  private static CGroupsHandler tolerant(CGroupsHandler cgroups) {
     return proxy(CGroupsHandler.class, (self, method, args) -> {
-      if (method.getName().equals("createCGroup")) {
+      boolean create = method.getName().equals("createCGroup");
+      if (create || method.getName().equals("deleteCGroup")) {
         String path = cgroups.getPathForCGroup((CGroupsHandler.CGroupController) args[0], (String) args[1]);
-        if (new File(path).isDirectory()) {
+        if (create ? new File(path).isDirectory() : new File(path).delete()) {
           return path;
         }
       }

@@ -13,6 +13,7 @@ import org.apache.hadoop.yarn.server.nodemanager.containermanager.container.Cont
 import org.apache.hadoop.yarn.server.nodemanager.containermanager.linux.resources.ResourceHandler;
 import org.apache.hadoop.yarn.server.nodemanager.containermanager.linux.resources.gpu.GpuResourceHandlerImpl;
 import org.apache.hadoop.yarn.server.nodemanager.containermanager.resourceplugin.ResourcePlugin;
+import org.apache.hadoop.yarn.server.nodemanager.containermanager.resourceplugin.deviceframework.DeviceMappingManager;
 import org.apache.hadoop.yarn.server.nodemanager.containermanager.resourceplugin.deviceframework.DevicePluginAdapter;
 import org.apache.hadoop.yarn.server.nodemanager.containermanager.resourceplugin.fpga.FpgaDevice;
 import org.apache.hadoop.yarn.server.nodemanager.containermanager.resourceplugin.fpga.FpgaDiscoverer;
@@ -46,7 +47,7 @@ final class DevicePool {
   }
 
   long requestedBy(Container container) {
-    return container.getResource().getResourceValue(resource);
+    return DeviceMappingManager.getRequestedDeviceCount(resource, container.getResource());
   }
 
   List<Serializable> assignedTo(Container container) {
@@ -75,7 +76,8 @@ final class DevicePool {
     if (device instanceof GpuDevice) {
       entry.put("source", "gpu-plugin").put("minor", ((GpuDevice) device).getMinorNumber());
     } else if (device instanceof FpgaDevice) {
-      entry.put("source", "fpga-plugin").put("major", ((FpgaDevice) device).getMajor()).put("minor", ((FpgaDevice) device).getMinor());
+      FpgaDevice fpga = (FpgaDevice) device;
+      entry.put("source", "fpga-plugin").put("major", fpga.getMajor()).put("minor", fpga.getMinor());
     } else {
       Device node = (Device) device;
       entry.put("source", "device-plugin");

@@ -22,6 +22,7 @@ import org.apache.hadoop.yarn.server.nodemanager.api.deviceplugin.DeviceRegister
 import org.apache.hadoop.yarn.server.nodemanager.api.deviceplugin.DeviceRuntimeSpec;
 import org.apache.hadoop.yarn.server.nodemanager.api.deviceplugin.YarnRuntimeType;
 import org.apache.hadoop.yarn.server.nodemanager.containermanager.linux.privileged.PrivilegedOperationExecutor;
+import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /**
@@ -31,6 +32,7 @@ import org.slf4j.LoggerFactory;
  * redeclares in a public class the public methods that it inherits from a package-private one.
  */
 abstract class InventoryPlugin extends Configured implements DevicePlugin, DevicePluginScheduler {
+  private static final Logger LOG = LoggerFactory.getLogger(InventoryPlugin.class);
   private static final long TIMEOUT_MILLISECONDS = 60_000;
   /** Followed by the kind, this is a Device's status, which the NodeManager stores with it and never compares. */
   private static final String MARK = "accelgate ";
@@ -84,7 +86,7 @@ abstract class InventoryPlugin extends Configured implements DevicePlugin, Devic
       ask("choose", kind, String.valueOf(count), numbers).forEach(number -> chosen.add(number.asInt()));
       candidates.removeIf(device -> !chosen.contains(device.getId()));
     } catch (IOException e) {
-      LoggerFactory.getLogger(getClass()).warn("allocating the first free devices, since accelgate did not choose: {}", e.getMessage());
+      LOG.warn("allocating the first free devices, since accelgate did not choose: {}", e.getMessage());
     }
     return candidates.stream().limit(count).collect(Collectors.toCollection(TreeSet::new));
   }
@@ -116,7 +118,7 @@ abstract class InventoryPlugin extends Configured implements DevicePlugin, Devic
     return new ObjectMapper().readTree(process.getOutput());
   }
 
-  /** By default this is the command that was installed with the executor, which is PREFIX/lib/accelgate/bin/container-executor. */
+  /** By default this is PREFIX/bin/accelgate, where the executor is PREFIX/lib/accelgate/bin/container-executor. */
   private String program() throws IOException {
     File executor = new File(PrivilegedOperationExecutor.getContainerExecutorExecutablePath(getConf())).getCanonicalFile();
     File installed = new File(executor.getParent(), "../../../bin/accelgate").getCanonicalFile();

@@ -23,10 +23,12 @@ import org.slf4j.LoggerFactory;
 /**
  * Counts the devices that containers hold, so that a launch can wait until its plugins are able to serve it.
  *
- * <p>The ResourceManager hands out a killed container's devices at once, while the NodeManager frees them only when
- * its processes are gone. In between, the FPGA plugin fails the next launch. The other plugins wait, but hold the lock
- * that freeing needs, and so fail it two minutes later. After a restart, the NodeManager recovers each running container
- * in a thread of its own, and a launch that overtakes that thread would get the running container's devices.
+ * <p>If a container is killed before the node has reported it as running, the ResourceManager hands out its devices at
+ * once, while the NodeManager frees them only when its processes are gone. In between, the FPGA plugin fails the next
+ * launch. The other plugins wait, but hold the lock that freeing needs, and so fail it two minutes later.
+ *
+ * <p>After a restart, the NodeManager recovers each running container in a thread of its own, and a launch that
+ * overtakes that thread would get the running container's devices.
  */
 final class Reservations {
   private static final Logger LOG = LoggerFactory.getLogger(Reservations.class);
@@ -52,7 +54,11 @@ final class Reservations {
     Map<DevicePool, Long> wanted = new HashMap<>();
     pools.forEach(pool -> wanted.put(pool, pool.requestedBy(container)));
     long deadline = System.nanoTime() + TimeUnit.SECONDS.toNanos(TIMEOUT_SECONDS);
-    for (String obstacle; (obstacle = obstacle(wanted)) != null; ) {
+    String obstacle = obstacle(wanted);
+    if (obstacle != null) {
+      LOG.info("{} waits for {}", container.getContainerId(), obstacle);
+    }
+    for (; obstacle != null; obstacle = obstacle(wanted)) {
       if (System.nanoTime() - deadline > 0 || container.isContainerInFinalStates()) {
         throw new ResourceHandlerException(obstacle + "; submit the job again");
       }
@@ -79,7 +85,7 @@ final class Reservations {
       if (count > 0 && !unrecovered.isEmpty()) {
         return pool.resource + ": the NodeManager is still recovering its containers";
       }
-      if (count > free) {
+      if (count > free && count <= pool.devices.size()) { // the plugin refuses a larger count at once
         return pool.resource + ": " + count + " requested, and other containers leave only " + free + " free on this node";
       }
     }
