@@ -21,7 +21,7 @@ pac_a10_f200000     Passed            PAC Arria 10 Platform (pac_a10_f200000)
                                       PCIe 08:00.0
 DIAGNOSTIC_PASSED`
 
-// newMixedNode has two NVIDIA cards whose minors are not their indices, an AMD card, and an Intel PAC.
+// newMixedNode has two NVIDIA devices whose minors are not their indices, an AMD device, and an Intel PAC.
 // No file lists them: both accelgate and the NodeManager discover them.
 func newMixedNode(t *testing.T) (n node, m *machine.Machine, programmed string) {
 	m = machine.At(t, testrig.Dir(t))
@@ -49,14 +49,14 @@ func newMixedNode(t *testing.T) (n node, m *machine.Machine, programmed string) 
 	return n, m, programmed
 }
 
-func TestDiscoveryThroughTheStandIns(t *testing.T) {
+func TestDiscoveryThroughTheShims(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		n, m, programmed := newMixedNode(t)
 		n.Start(t)
 		resources := n.Node(t).Resources
 		equal(t, "the node's GPUs and FPGAs", fmt.Sprint(resources["yarn.io/gpu"], resources["yarn.io/fpga"]), "3 1")
 
-		t.Run("the web service shows the cards", func(t *testing.T) {
+		t.Run("the web service shows the devices", func(t *testing.T) {
 			response, err := http.Get(fmt.Sprintf("http://127.0.0.1:%d/ws/v1/node/resources/yarn.io%%2Fgpu", yarn.WebPort))
 			testrig.Check(t, err)
 			defer response.Body.Close()
@@ -68,14 +68,14 @@ func TestDiscoveryThroughTheStandIns(t *testing.T) {
 		t.Run("YARN programs the PAC by aocl's name for it", func(t *testing.T) {
 			image := testrig.Dir(t) + "/matmul.aocx"
 			testrig.WriteFile(t, image, "bitstream", 0o644)
-			job := yarn.Job{FPGAs: 1, Files: []string{image}, Env: map[string]string{"REQUESTED_FPGA_IP_ID": "matmul"}, Script: n.probe(t)}
-			equal(t, "the devices", n.opened(t, n.Run(t, job).Must(t)), "fpga0")
+			job := yarn.Job{FPGAs: 1, Files: []string{image}, Env: map[string]string{"REQUESTED_FPGA_IP_ID": "matmul"}}
+			equal(t, "the devices", n.runProbe(t, job), "fpga0")
 			equal(t, "what aocl was asked", testrig.ReadFile(t, programmed), "acl0 bitstream\n")
 		})
-		t.Run("a dead and a drained card shift no grant", func(t *testing.T) {
+		t.Run("a failed and a drained device shift no grant", func(t *testing.T) {
 			holders := map[string]holder{}
 			for range 3 {
-				h := n.hold(t, yarn.Job{GPUs: 1, Script: yarn.StandIns + "/spark-gpus"})
+				h := n.hold(t, yarn.Job{GPUs: 1, Script: yarn.Shims + "/spark-gpus"})
 				holders[h.devices] = h
 				if want := `{"name":"gpu","addresses":["0"]}`; !strings.Contains(h.Log("stdout"), want) {
 					t.Errorf("want Spark's script to print %s:\n%s", want, h.Log("stdout"))
@@ -99,13 +99,13 @@ func TestDiscoveryThroughTheStandIns(t *testing.T) {
 			// The manual's way to have YARN schedule around them.
 			n.Set(t, yarn.Site, yarn.Plugins+".gpu.allowed-gpu-devices", "2:"+reportedMinors(t, n)[2])
 			n.restartNodeManager(t)
-			equal(t, "the devices", n.opened(t, n.Run(t, yarn.Job{GPUs: 1, Script: n.probe(t)}).Must(t)), "gpu2")
+			equal(t, "the devices", n.runProbe(t, yarn.Job{GPUs: 1}), "gpu2")
 		})
 	})
 }
 
 func reportedMinors(t *testing.T, n node) (minors []string) {
-	report := testrig.Finish(t, n.Command(t, yarn.Daemons, yarn.StandIns+"/nvidia-smi", "-x", "-q")).Must(t)
+	report := testrig.Finish(t, n.Command(t, yarn.Daemons, yarn.Shims+"/nvidia-smi", "-x", "-q")).Must(t)
 	for _, rest := range strings.Split(report, "<minor_number>")[1:] {
 		minor, _, _ := strings.Cut(rest, "<")
 		minors = append(minors, minor)
@@ -113,11 +113,11 @@ func reportedMinors(t *testing.T, n node) (minors []string) {
 	return minors
 }
 
-func TestStandInsRefuseWhatTheyCannotAnswer(t *testing.T) {
+func TestShimsRefuseWhatTheyCannotAnswer(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		n := newNode(t, 1, 1)
 		call := func(name string, args ...string) testrig.Result {
-			return testrig.Finish(t, n.Command(t, yarn.Daemons, yarn.StandIns+"/"+name, args...))
+			return testrig.Finish(t, n.Command(t, yarn.Daemons, yarn.Shims+"/"+name, args...))
 		}
 		call("nvidia-smi", "-L").MustFail(t, "-L")
 		call("aocl", "flash", "acl0").MustFail(t, "diagnose")
@@ -127,9 +127,9 @@ func TestStandInsRefuseWhatTheyCannotAnswer(t *testing.T) {
 		n.host.Save(t)
 		call("fpga-discovery").MustFail(t, "policy.allowed")
 
-		n.host.Discovery = fmt.Sprintf("providers = [\"nvidia-smi\"]\nnvidia_smi = %q\ntimeout = \"2s\"", yarn.StandIns)
+		n.host.Discovery = fmt.Sprintf("providers = [\"nvidia-smi\"]\nnvidia_smi = %q\ntimeout = \"2s\"", yarn.Shims)
 		n.host.Devices = nil
 		n.host.Save(t)
-		call("nvidia-smi", "-x", "-q").MustFail(t, "stand-in")
+		call("nvidia-smi", "-x", "-q").MustFail(t, "discovery shim")
 	})
 }

@@ -25,7 +25,23 @@ func TestJobs(t *testing.T) {
 		t.Run("a killed application leaves nothing", n.killed)
 		t.Run("distributed shell", n.distributedShell)
 		t.Run("NodeManager restart", n.outlivesRestart)
+		t.Run("the daemons use nothing in the host's temporary directory", n.avoidsTmp)
 	})
+}
+
+// The ResourceManager keeps its node attributes open, and the NodeManager maps a library that it has unpacked.
+func (n node) avoidsTmp(t *testing.T) {
+	for _, pid := range n.Pids() {
+		open := testrig.Run(t, "ls", "-l", fmt.Sprintf("/proc/%d/fd", pid)).Stdout
+		for line := range strings.Lines(open + testrig.ReadFile(t, fmt.Sprintf("/proc/%d/maps", pid))) {
+			if strings.Contains(line, " /tmp/") && !strings.Contains(line, " /tmp/#") { // the rig's unnamed file for stdout
+				t.Errorf("a daemon uses %s", line)
+			}
+		}
+		if !strings.Contains(open, n.Dir) {
+			t.Errorf("no file of the cluster's among:\n%s", open)
+		}
+	}
 }
 
 func (n node) twoAtOnce(t *testing.T, job yarn.Job, want string) {
@@ -42,10 +58,11 @@ func (n node) twoAtOnce(t *testing.T, job yarn.Job, want string) {
 }
 
 func (n node) asksForNone(t *testing.T) {
-	output := n.Run(t, yarn.Job{Script: n.probe(t) + "; echo path: $PATH"}).Must(t)
-	equal(t, "the devices", n.opened(t, output), "")
-	if path := testrig.Verdicts(output)["path"]; path == "" || strings.Contains(path, yarn.StandIns) {
-		t.Errorf("want a PATH without the stand-ins, got %q", path)
+	job := n.Submit(t, yarn.Job{Script: n.probe(t) + "; echo path: $PATH"})
+	output := job.Wait(t).Must(t)
+	equal(t, "the devices", n.checkOpened(t, job.Container, output), "")
+	if path := testrig.Verdicts(output)["path"]; path == "" || strings.Contains(path, yarn.Shims) {
+		t.Errorf("want a PATH without the shims, got %q", path)
 	}
 }
 
@@ -64,7 +81,7 @@ func (n node) queues(t *testing.T) {
 		jobs = append(jobs, n.Submit(t, yarn.Job{GPUs: count, FPGAs: count, Script: n.probe(t)}))
 	}
 	for i, job := range jobs {
-		opened := n.opened(t, job.Wait(t).Must(t))
+		opened := n.checkOpened(t, job.Container, job.Wait(t).Must(t))
 		if strings.Count(opened, "gpu") != counts[i] || strings.Count(opened, "fpga") != counts[i] {
 			t.Errorf("%s opened %q, want %d of each kind", job.Container, opened, counts[i])
 		}
@@ -144,7 +161,7 @@ func (n node) distributedShell(t *testing.T) {
 	testrig.Check(t, err)
 	var opened []string
 	for _, output := range outputs {
-		opened = append(opened, n.opened(t, testrig.ReadFile(t, output)))
+		opened = append(opened, n.checkOpened(t, strings.TrimSuffix(filepath.Base(output), ".out"), testrig.ReadFile(t, output)))
 	}
 	equal(t, "the two containers' devices", sorted(opened...), "gpu0 gpu1")
 }
@@ -163,10 +180,7 @@ func (n node) outlivesRestart(t *testing.T) {
 	kept.finish(t)
 	next.finish(t)
 	n.host.CheckNoLeases(t)
-	testrig.Eventually(t, "the containers' cgroups to go", func() bool {
-		left, err := filepath.Glob(n.CgroupDir + "/container_*")
-		return err == nil && len(left) == 0
-	})
+	n.AwaitFreed(t)
 }
 
 // With limit-users off, the NodeManager sends what it sends under Kerberos.
@@ -181,7 +195,8 @@ func TestJobsRunAsTheirSubmitter(t *testing.T) {
 		const identity = "echo user: $(id -un); echo groups: $(id -Gn); "
 		first := n.hold(t, yarn.Job{GPUs: 1, Files: []string{input}, Script: identity + "echo input: $(cat input); echo work: $PWD"})
 		firstSaw := testrig.Verdicts(first.Log("stdout"))
-		second := n.hold(t, yarn.Job{GPUs: 1, User: yarn.OtherTenant, Script: identity + "echo peek: $(ls " + firstSaw["work"] + " 2>&1)"})
+		peek := "echo peek: $(ls " + firstSaw["work"] + " 2>&1)"
+		second := n.hold(t, yarn.Job{GPUs: 1, User: yarn.OtherTenant, Script: identity + peek})
 		secondSaw := testrig.Verdicts(second.Log("stdout"))
 
 		equal(t, "the two jobs' devices", sorted(first.devices, second.devices), "gpu0 gpu1")

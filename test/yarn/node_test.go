@@ -1,4 +1,4 @@
-// Package yarn_test runs jobs under an unmodified NodeManager, with our executor and stand-ins.
+// Package yarn_test runs jobs under an unmodified NodeManager, with our executor and shims.
 package yarn_test
 
 import (
@@ -59,6 +59,32 @@ func (n node) opened(t *testing.T, output string) string {
 	return strings.Join(names, ",")
 }
 
+// allocated is the NodeManager's own record of a container's devices, in the form that opened returns.
+func (n node) allocated(t *testing.T, container string) string {
+	t.Helper()
+	first := map[string]string{}
+	for name, paths := range n.paths {
+		first[name] = paths[0]
+	}
+	return strings.Join(n.Allocated(t, container, first), ",")
+}
+
+// checkOpened is opened, and wants the devices to be those of the NodeManager's record.
+func (n node) checkOpened(t *testing.T, container, output string) string {
+	t.Helper()
+	opened := n.opened(t, output)
+	equal(t, "the devices that "+container+" opened, against the NodeManager's record", opened, n.allocated(t, container))
+	return opened
+}
+
+// runProbe runs a job that probes, and returns the devices that it opened.
+func (n node) runProbe(t *testing.T, job yarn.Job) string {
+	t.Helper()
+	job.Script = n.probe(t)
+	application := n.Submit(t, job)
+	return n.checkOpened(t, application.Container, application.Wait(t).Must(t))
+}
+
 // holder is a job that probes, waits, probes again and exits with heldCode.
 type holder struct {
 	*yarn.Application
@@ -73,7 +99,8 @@ func (n node) hold(t *testing.T, job yarn.Job) holder {
 	t.Helper()
 	job.Script = fmt.Sprintf("%s\n%s; echo holding; %s; %[2]s; exit %[4]d", job.Script, n.probe(t), yarn.Hold, heldCode)
 	application := n.Submit(t, job)
-	return holder{Application: application, node: n, devices: n.opened(t, application.WaitFor(t, "holding\n"))}
+	opened := n.checkOpened(t, application.Container, application.WaitFor(t, "holding\n"))
+	return holder{Application: application, node: n, devices: opened}
 }
 
 // finish checks that the job still has the same devices, and that its exit code arrives.
@@ -88,7 +115,7 @@ func (h holder) finish(t *testing.T) {
 	equal(t, "the devices at the job's end", h.node.opened(t, later), h.devices)
 }
 
-// leased is what `accelgate status` shows of a container, spelt as opened spells it.
+// leased is what `accelgate status` shows of a container, in the form that opened returns.
 func (n node) leased(t *testing.T, container string) string {
 	t.Helper()
 	var names []string
@@ -107,7 +134,8 @@ func (n node) restartNodeManager(t *testing.T) {
 	t.Helper()
 	n.KillNodeManager()
 	n.StartNodeManager(t)
-	if log := n.NodeManagerLog(t); strings.Contains(log, "reacquireContainer failed") {
+	log := n.NodeManagerLog(t)
+	if strings.Contains(log, "reacquireContainer failed") || strings.Contains(log, "cannot be recovered") {
 		t.Error("the NodeManager did not recover which devices a container has")
 	}
 }

@@ -36,7 +36,7 @@ func (n *node) publishRuncImage(t *testing.T) string {
 	return hash(manifest)
 }
 
-// startCluster returns the variables that choose each kind of container.
+// startCluster returns the environment variables that choose each kind of container.
 func (n *node) startCluster(t *testing.T) map[string]map[string]string {
 	t.Helper()
 	n.startDocker(t, "ENV "+greed)
@@ -50,7 +50,9 @@ func (n *node) startCluster(t *testing.T) map[string]map[string]string {
 	kinds := map[string]map[string]string{}
 	for kind, name := range map[string]string{"docker": image, "runc": runcImage} {
 		prefix := "YARN_CONTAINER_RUNTIME_" + strings.ToUpper(kind)
-		kinds[kind] = map[string]string{"YARN_CONTAINER_RUNTIME_TYPE": kind, prefix + "_IMAGE": name, prefix + "_MOUNTS": n.host.NodeDir + ":/host:ro"}
+		kinds[kind] = map[string]string{
+			"YARN_CONTAINER_RUNTIME_TYPE": kind, prefix + "_IMAGE": name, prefix + "_MOUNTS": n.host.NodeDir + ":/host:ro",
+		}
 		for variable := range strings.FieldsSeq(greed) {
 			name, value, _ := strings.Cut(variable, "=")
 			kinds[kind][name] = value
@@ -59,19 +61,25 @@ func (n *node) startCluster(t *testing.T) map[string]map[string]string {
 	return kinds
 }
 
-// checkShare wants that many GPUs and FPGAs to open and the rest refused, and returns their names.
-func (n *node) checkShare(t *testing.T, output string, gpus, fpgas int) (open []string) {
+// allocated returns the NodeManager's own record of a job's devices, and wants that many GPUs and FPGAs in it.
+func (n *node) allocated(t *testing.T, job *yarn.Application, gpus, fpgas int) []string {
 	t.Helper()
+	nodes := map[string]string{}
 	for _, device := range n.host.Devices {
-		if testrig.Verdicts(output)[device.Inside()] == "open" {
-			open = append(open, device.Name())
-		}
+		nodes[device.Name()] = device.Path
 	}
-	if all := strings.Join(open, " "); strings.Count(all, "gpu") != gpus || strings.Count(all, "fpga") != fpgas {
-		t.Errorf("want %d GPUs and %d FPGAs in:\n%s", gpus, fpgas, output)
+	names := n.Allocated(t, job.Container, nodes)
+	if all := strings.Join(names, " "); strings.Count(all, "gpu") != gpus || strings.Count(all, "fpga") != fpgas {
+		t.Errorf("%s asked for %d GPUs and %d FPGAs, and the NodeManager recorded %q", job.Container, gpus, fpgas, names)
 	}
-	n.checkProbe(t, output, open...)
-	return open
+	return names
+}
+
+// entryPoint makes a Docker job run its command as the image's entry point, with no launch script.
+func entryPoint(docker map[string]string) map[string]string {
+	env := maps.Clone(docker)
+	env["YARN_CONTAINER_RUNTIME_DOCKER_RUN_OVERRIDE_DISABLE"] = "true"
+	return env
 }
 
 func (n *node) awaitNoContainer(t *testing.T) {
@@ -81,6 +89,7 @@ func (n *node) awaitNoContainer(t *testing.T) {
 			testrig.Run(t, testrig.Tool(t, "runc"), "--root", n.runRoot+"/state", "list", "--quiet").Stdout == ""
 	})
 	n.awaitNothingLeft(t)
+	n.AwaitFreed(t)
 }
 
 // Before 3.5.0, a NodeManager with both plugins fails every container before it calls the executor.
@@ -104,7 +113,10 @@ func runJobs(t *testing.T, version string, fpgas int) {
 		var taken []string
 		for _, kind := range []string{"docker", "runc", "docker"} {
 			job := n.Submit(t, yarn.Job{GPUs: 1, FPGAs: fpgas, Env: kinds[kind], Script: held})
-			jobs, taken = append(jobs, job), append(taken, n.checkShare(t, job.WaitFor(t, "ready"), 1, fpgas)...)
+			output := job.WaitFor(t, "ready")
+			allocated := n.allocated(t, job, 1, fpgas)
+			n.checkProbe(t, output, allocated...)
+			jobs, taken = append(jobs, job), append(taken, allocated...)
 		}
 		slices.Sort(taken)
 		if len(slices.Compact(taken)) != len(n.host.Devices) {
@@ -121,11 +133,12 @@ func runJobs(t *testing.T, version string, fpgas int) {
 
 	for _, kind := range []string{"docker", "runc"} {
 		t.Run(kind+" gives nothing unasked", func(t *testing.T) {
-			n.checkShare(t, n.Run(t, yarn.Job{Env: kinds[kind], Script: n.probeScript()}).Must(t), 0, 0)
+			job := n.Submit(t, yarn.Job{Env: kinds[kind], Script: n.probeScript()})
+			n.checkProbe(t, job.Wait(t).Must(t), n.allocated(t, job, 0, 0)...)
 		})
 		t.Run(kind+" leaves nothing of a killed job", func(t *testing.T) {
 			job := n.Submit(t, yarn.Job{GPUs: 2, FPGAs: fpgas, Env: kinds[kind], Script: "trap '' TERM; " + held})
-			n.checkShare(t, job.WaitFor(t, "ready"), 2, fpgas)
+			n.checkProbe(t, job.WaitFor(t, "ready"), n.allocated(t, job, 2, fpgas)...)
 			if kind == "runc" && !strings.Contains(strings.Join(n.leftovers(t), " "), "/sys/block/loop") {
 				t.Errorf("no loop device among %q", n.leftovers(t))
 			}
@@ -136,13 +149,12 @@ func runJobs(t *testing.T, version string, fpgas int) {
 	}
 
 	t.Run("an entry point cannot name its own GPUs", func(t *testing.T) {
-		env := maps.Clone(kinds["docker"])
-		env["YARN_CONTAINER_RUNTIME_DOCKER_RUN_OVERRIDE_DISABLE"] = "true"
+		env := entryPoint(kinds["docker"])
 		env["YARN_CONTAINER_RUNTIME_DOCKER_CONTAINER_RUNTIME"], env["NVIDIA_VISIBLE_DEVICES"] = "nvidia", "0,1,2"
 		for gpus := range 2 {
 			job := n.Submit(t, yarn.Job{GPUs: gpus, Env: env, Command: strings.ReplaceAll(n.probeScript(), " ", ",")})
 			job.Wait(t).Must(t)
-			n.checkShare(t, job.Log("stdout.txt"), gpus, 0)
+			n.checkProbe(t, job.Log("stdout.txt"), n.allocated(t, job, gpus, 0)...)
 		}
 	})
 
@@ -150,7 +162,7 @@ func runJobs(t *testing.T, version string, fpgas int) {
 		var jobs []*yarn.Application
 		for _, kind := range []string{"docker", "runc", "docker"} {
 			job := n.Submit(t, yarn.Job{GPUs: 1, FPGAs: fpgas, Env: kinds[kind], Script: held})
-			job.WaitFor(t, "ready")
+			n.checkProbe(t, job.WaitFor(t, "ready"), n.allocated(t, job, 1, fpgas)...)
 			jobs = append(jobs, job)
 		}
 		n.KillNodeManager()

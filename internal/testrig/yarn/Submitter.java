@@ -21,6 +21,8 @@ import org.apache.hadoop.yarn.api.records.ApplicationId;
 import org.apache.hadoop.yarn.api.records.ApplicationReport;
 import org.apache.hadoop.yarn.api.records.ApplicationSubmissionContext;
 import org.apache.hadoop.yarn.api.records.ContainerLaunchContext;
+import org.apache.hadoop.yarn.api.records.ContainerRetryContext;
+import org.apache.hadoop.yarn.api.records.ContainerRetryPolicy;
 import org.apache.hadoop.yarn.api.records.LocalResource;
 import org.apache.hadoop.yarn.api.records.LocalResourceType;
 import org.apache.hadoop.yarn.api.records.LocalResourceVisibility;
@@ -39,14 +41,15 @@ import org.apache.hadoop.yarn.conf.YarnConfiguration;
  * is a shell command. So a job starts no JVM, where the distributed shell starts three.
  */
 public final class Submitter {
-  public static final class Question {
+  public static final class Request {
     public String verb, user, application, command;
     public Map<String, String> env = Map.of();
     public Map<String, Long> resources = Map.of();
     public List<String> files = List.of();
+    public int relaunches;
   }
 
-  public static final class Answer {
+  public static final class Response {
     public String error, application, state, diagnostics;
     public Map<String, Long> resources = new HashMap<>();
   }
@@ -56,64 +59,69 @@ public final class Submitter {
     ObjectMapper json = new ObjectMapper();
     BufferedReader in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     for (String line; (line = in.readLine()) != null; ) {
-      Question question = json.readValue(line, Question.class);
-      Answer answer = new Answer();
+      Request request = json.readValue(line, Request.class);
+      Response response = new Response();
       try {
-        UserGroupInformation.createRemoteUser(question.user).doAs((PrivilegedExceptionAction<Void>) () -> {
+        UserGroupInformation.createRemoteUser(request.user).doAs((PrivilegedExceptionAction<Void>) () -> {
           ApplicationClientProtocol manager = ClientRMProxy.createRMProxy(conf, ApplicationClientProtocol.class);
           try {
-            answer(manager, question, answer);
+            handle(manager, request, response);
           } finally {
             RPC.stopProxy(manager);
           }
           return null;
         });
       } catch (Exception e) {
-        answer.error = String.valueOf(e.getCause() == null ? e : e.getCause());
+        response.error = String.valueOf(e.getCause() == null ? e : e.getCause());
       }
-      System.out.write(json.writeValueAsBytes(answer));
+      System.out.write(json.writeValueAsBytes(response));
       System.out.println();
     }
   }
 
-  private static void answer(ApplicationClientProtocol manager, Question question, Answer answer) throws Exception {
-    switch (question.verb) {
-      case "submit" -> answer.application = submit(manager, question).toString();
+  private static void handle(ApplicationClientProtocol manager, Request request, Response response) throws Exception {
+    switch (request.verb) {
+      case "submit" -> response.application = submit(manager, request).toString();
       case "kill" -> manager.forceKillApplication(
-          KillApplicationRequest.newInstance(ApplicationId.fromString(question.application)));
+          KillApplicationRequest.newInstance(ApplicationId.fromString(request.application)));
       case "report" -> {
         ApplicationReport report = manager.getApplicationReport(
-            GetApplicationReportRequest.newInstance(ApplicationId.fromString(question.application)))
+            GetApplicationReportRequest.newInstance(ApplicationId.fromString(request.application)))
             .getApplicationReport();
-        answer.state = report.getYarnApplicationState().name();
-        answer.diagnostics = report.getDiagnostics();
+        response.state = report.getYarnApplicationState().name();
+        response.diagnostics = report.getDiagnostics();
       }
       case "node" -> {
         for (NodeReport node : manager.getClusterNodes(GetClusterNodesRequest.newInstance()).getNodeReports()) {
-          answer.state = node.getNodeState().name();
-          answer.diagnostics = node.getHealthReport();
+          response.state = node.getNodeState().name();
+          response.diagnostics = node.getHealthReport();
           for (ResourceInformation resource : node.getCapability().getResources()) {
-            answer.resources.put(resource.getName(), resource.getValue());
+            response.resources.put(resource.getName(), resource.getValue());
           }
         }
       }
-      default -> throw new IllegalArgumentException("unknown verb " + question.verb);
+      default -> throw new IllegalArgumentException("unknown verb " + request.verb);
     }
   }
 
-  private static ApplicationId submit(ApplicationClientProtocol manager, Question question) throws Exception {
+  private static ApplicationId submit(ApplicationClientProtocol manager, Request request) throws Exception {
     Resource size = Resource.newInstance(128, 1);
-    question.resources.forEach(size::setResourceValue);
+    request.resources.forEach(size::setResourceValue);
     Map<String, LocalResource> files = new HashMap<>();
-    for (String name : question.files) {
+    for (String name : request.files) {
       File file = new File(name);
       // The NodeManager reads an FPGA's image itself, and can read only a public file.
-      LocalResourceVisibility visibility = name.endsWith(".aocx") ? LocalResourceVisibility.PUBLIC : LocalResourceVisibility.APPLICATION;
+      LocalResourceVisibility visibility =
+          name.endsWith(".aocx") ? LocalResourceVisibility.PUBLIC : LocalResourceVisibility.APPLICATION;
       files.put(file.getName(), LocalResource.newInstance(URL.fromPath(new Path(file.toURI())),
           LocalResourceType.FILE, visibility, file.length(), file.lastModified()));
     }
     ContainerLaunchContext launch =
-        ContainerLaunchContext.newInstance(files, question.env, List.of(question.command), null, null, null);
+        ContainerLaunchContext.newInstance(files, request.env, List.of(request.command), null, null, null);
+    if (request.relaunches > 0) {
+      launch.setContainerRetryContext(
+          ContainerRetryContext.newInstance(ContainerRetryPolicy.RETRY_ON_ALL_ERRORS, null, request.relaunches, 0));
+    }
     ApplicationId id = manager.getNewApplication(GetNewApplicationRequest.newInstance()).getApplicationId();
     manager.submitApplication(SubmitApplicationRequest.newInstance(ApplicationSubmissionContext.newInstance(
         id, "job", "default", Priority.newInstance(0), launch, false, true, 1, size)));

@@ -28,7 +28,8 @@ import (
 const (
 	ConfDir  = "/etc/hadoop/conf"
 	Executor = "/usr/lib/accelgate/bin/container-executor"
-	StandIns = "/usr/lib/accelgate/yarn"
+	Shims    = "/usr/lib/accelgate/yarn"
+	Jar      = "/usr/lib/accelgate/accelgate-yarn.jar"
 )
 
 // WebPort is where the NodeManager's web service listens, on 127.0.0.1.
@@ -41,16 +42,18 @@ type Cluster struct {
 	LocalDir, LogDir string // the NodeManager's
 	Hierarchy        string // as both configurations name it
 	CgroupDir        string // where the containers' device cgroups appear
+	ClassPath        string // the NodeManager's, after Hadoop's jars
 
 	cgroup                       string // holds every process of the cluster
 	settings                     map[File]map[string]string
 	executor                     map[string]map[string]string
 	resourceManager, nodeManager *daemon
 	submitter                    *submitter
+	nodeManagerLogs              []string // oldest first
 }
 
 // New installs accelgate, makes the accounts, and writes a working configuration to ConfDir.
-// The NodeManager discovers through the stand-ins, and has a plugin for each kind in host.Devices.
+// The NodeManager discovers through the shims, and has a plugin for each kind in host.Devices.
 func New(t testing.TB, host *testrig.Host) *Cluster {
 	t.Helper()
 	dir := testrig.Dir(t)
@@ -62,13 +65,13 @@ func New(t testing.TB, host *testrig.Host) *Cluster {
 	testrig.Overlay(t, "/usr")
 	addAccounts(t, dir+"/home")
 	install(t)
-	for _, directory := range []string{c.LocalDir, c.LogDir, dir + "/recovery"} {
+	for _, directory := range []string{c.LocalDir, c.LogDir, dir + "/recovery", dir + "/tmp"} {
 		mkdirFor(t, directory, Daemons)
 	}
 	c.configure(t, host, c.makeHierarchy(t))
 	t.Cleanup(func() {
 		if t.Failed() && c.nodeManager != nil {
-			t.Logf("the NodeManager's complaints:\n%s", c.nodeManager.complaints(t))
+			t.Logf("the NodeManager's warnings and errors:\n%s", c.nodeManager.problems(t))
 		}
 	})
 	return c
@@ -80,11 +83,11 @@ func (c *Cluster) Start(t testing.TB) {
 	testrig.Check(t, c.TryStart(t))
 }
 
-// TryStart is Start, but returns the complaints of a daemon that ends.
+// TryStart is Start, but returns the errors of a daemon that exits.
 func (c *Cluster) TryStart(t testing.TB) error {
 	t.Helper()
-	c.resourceManager = c.startDaemon(t, "resourcemanager.ResourceManager")
-	c.nodeManager = c.startDaemon(t, "nodemanager.NodeManager")
+	c.resourceManager = c.startDaemon(t, "resourcemanager.ResourceManager", "")
+	c.startNodeManager(t)
 	c.submitter = c.startSubmitter(t)
 	return c.awaitNode(t)
 }
@@ -95,19 +98,35 @@ func (c *Cluster) Stop(t testing.TB) {
 	for _, d := range []*daemon{c.submitter.daemon, c.nodeManager, c.resourceManager} {
 		d.Stop(syscall.SIGKILL)
 	}
+	c.nodeManagerLogs = nil
 	testrig.Check(t, os.RemoveAll(c.Dir+"/recovery"))
 	mkdirFor(t, c.Dir+"/recovery", Daemons)
 }
 
-// KillNodeManager ends it with SIGKILL. Its jobs go on.
+// KillNodeManager ends it with SIGKILL. Its jobs keep running.
 func (c *Cluster) KillNodeManager() { c.nodeManager.Stop(syscall.SIGKILL) }
 
 // StartNodeManager starts it again, and waits until it has recovered its containers and registered.
 func (c *Cluster) StartNodeManager(t testing.TB) {
 	t.Helper()
-	c.nodeManager = c.startDaemon(t, "nodemanager.NodeManager")
-	testrig.Check(t, c.awaitNode(t))
+	testrig.Check(t, c.TryStartNodeManager(t))
 }
+
+// TryStartNodeManager is StartNodeManager, but returns the errors of a NodeManager that exits.
+func (c *Cluster) TryStartNodeManager(t testing.TB) error {
+	t.Helper()
+	c.startNodeManager(t)
+	return c.awaitNode(t)
+}
+
+func (c *Cluster) startNodeManager(t testing.TB) {
+	t.Helper()
+	c.nodeManager = c.startDaemon(t, "nodemanager.NodeManager", c.ClassPath)
+	c.nodeManagerLogs = append(c.nodeManagerLogs, c.nodeManager.log)
+}
+
+// Pids are those of the ResourceManager and the NodeManager.
+func (c *Cluster) Pids() []int { return []int{c.resourceManager.Pid(), c.nodeManager.Pid()} }
 
 // NodeManagerLog is what the latest NodeManager has logged, each call of the executor included.
 func (c *Cluster) NodeManagerLog(t testing.TB) string {
@@ -125,7 +144,7 @@ type Node struct {
 // Node asks the ResourceManager about the node.
 func (c *Cluster) Node(t testing.TB) Node {
 	t.Helper()
-	a := c.submitter.mustAsk(t, question{Verb: "node", User: Tenant})
+	a := c.submitter.mustCall(t, request{Verb: "node", User: Tenant})
 	return Node{State: a.State, Health: a.Diagnostics, Resources: a.Resources}
 }
 
@@ -134,7 +153,7 @@ func (c *Cluster) awaitNode(t testing.TB) (err error) {
 	testrig.Eventually(t, "the NodeManager to register", func() bool {
 		for _, d := range []*daemon{c.resourceManager, c.nodeManager, c.submitter.daemon} {
 			if d.Ended() {
-				err = fmt.Errorf("%s ended:\n%s", d.class, d.complaints(t))
+				err = fmt.Errorf("%s ended:\n%s", d.class, d.problems(t))
 				return true
 			}
 		}
@@ -143,9 +162,10 @@ func (c *Cluster) awaitNode(t testing.TB) (err error) {
 	return err
 }
 
-// complaints is the end of the log, less routine lines and stack frames.
-func (d *daemon) complaints(t testing.TB) string {
-	routine := regexp.MustCompile(`(?m)^(\S+ (INFO|DEBUG) .*|(STARTUP_MSG|INFO): .*|.* com\.sun\.jersey.*|main : .*|\tat .*|\t\.\.\. .*)?\n`)
+// problems is the end of the log, without routine lines and stack frames.
+func (d *daemon) problems(t testing.TB) string {
+	routine := regexp.MustCompile(`(?m)^(\S+ (INFO|DEBUG) .*|(STARTUP_MSG|INFO): .*|` +
+		`.* com\.sun\.jersey.*|main : .*|\tat .*|\t\.\.\. .*)?\n`)
 	log := routine.ReplaceAllString(testrig.ReadFile(t, d.log), "")
 	return log[max(0, len(log)-8000):]
 }

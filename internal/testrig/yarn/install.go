@@ -65,10 +65,10 @@ func install(t testing.TB) {
 	testrig.Check(t, os.Chown(Executor, 0, ID(Group)))
 	testrig.Check(t, os.Chmod(Executor, 0o050|os.ModeSetuid|os.ModeSetgid))
 
-	launchers, err := filepath.Glob(testrig.Root(t) + "/packaging/yarn/*")
+	shims, err := filepath.Glob(testrig.Root(t) + "/packaging/yarn/*")
 	testrig.Check(t, err)
-	for _, launcher := range launchers {
-		testrig.WriteFile(t, filepath.Join(StandIns, filepath.Base(launcher)), testrig.ReadFile(t, launcher), 0o755)
+	for _, shim := range shims {
+		testrig.WriteFile(t, filepath.Join(Shims, filepath.Base(shim)), testrig.ReadFile(t, shim), 0o755)
 	}
 }
 

@@ -40,7 +40,7 @@ func javaHome(t testing.TB) string {
 	return homes[0]
 }
 
-// Command prepares a program to run as one of the accounts, in its home, with Hadoop's variables.
+// Command prepares a program to run as one of the accounts, in its home, with Hadoop's environment variables.
 func (c *Cluster) Command(t testing.TB, account, program string, args ...string) *exec.Cmd {
 	t.Helper()
 	command := exec.Command(program, args...)
@@ -62,7 +62,7 @@ func (c *Cluster) Java(t testing.TB, account, classPath string, args ...string) 
 	return c.Command(t, account, javaHome(t)+"/bin/java", append(flags, args...)...)
 }
 
-// Compile builds one class against Jars(jars), once a machine, and returns its jar.
+// Compile builds one class against Jars(jars), once per machine, and returns its jar.
 func Compile(t testing.TB, jars, class, source string) string {
 	t.Helper()
 	jar := fmt.Sprintf("%s/%s-%s-%.8x.jar", jarCache, class, jars, sha256.Sum256([]byte(source)))
@@ -88,9 +88,10 @@ type daemon struct {
 	class, log string
 }
 
-func (c *Cluster) startDaemon(t testing.TB, class string) *daemon {
+func (c *Cluster) startDaemon(t testing.TB, class, extraClassPath string) *daemon {
 	t.Helper()
-	return c.launch(t, class, c.Java(t, Daemons, Jars(c.Version), "org.apache.hadoop.yarn.server."+class))
+	classPath := strings.TrimSuffix(Jars(c.Version)+":"+extraClassPath, ":")
+	return c.launch(t, class, c.Java(t, Daemons, classPath, "org.apache.hadoop.yarn.server."+class))
 }
 
 // launch moves the JVM into the cluster's cgroup, so that all it starts ends with the test.

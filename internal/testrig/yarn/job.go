@@ -3,6 +3,7 @@ package yarn
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -24,6 +25,8 @@ type Job struct {
 	Command     string // in place of Script: the container's command as YARN takes it
 	User        string // the submitter; Tenant if empty
 	GPUs, FPGAs int
+	Resources   map[string]int // any others, by name
+	Relaunches  int            // how often the NodeManager starts it again after a failure
 	Env         map[string]string
 	Files       []string // localized into the work directory, which starts the localizer's JVM
 }
@@ -48,24 +51,32 @@ func (c *Cluster) Submit(t testing.TB, job Job) *Application {
 // TrySubmit is Submit, but returns YARN's refusal.
 func (c *Cluster) TrySubmit(t testing.TB, job Job) (*Application, error) {
 	t.Helper()
-	q := question{
+	q := request{
 		Verb: "submit", User: cmp.Or(job.User, Tenant), Env: job.Env, Files: job.Files,
-		Command: cmp.Or(job.Command, bashCommand(job.Script)), Resources: map[string]int{},
+		Command: cmp.Or(job.Command, bashCommand(job.Script)), Resources: map[string]int{}, Relaunches: job.Relaunches,
 	}
+	maps.Copy(q.Resources, job.Resources)
 	for name, count := range map[string]int{"yarn.io/gpu": job.GPUs, "yarn.io/fpga": job.FPGAs} {
 		if count > 0 {
 			q.Resources[name] = count
 		}
 	}
-	a, err := c.submitter.ask(t, q)
+	a, err := c.submitter.call(t, q)
 	if err != nil {
 		return nil, err
 	}
 	container := strings.Replace(a.Application, "application", "container", 1) + "_01_000001"
-	return &Application{
+	application := &Application{
 		ID: a.Application, Container: container, LogDir: filepath.Join(c.LogDir, a.Application, container),
 		submitter: c.submitter, user: q.User,
-	}, nil
+	}
+	// A job that a failed subtest leaves running would keep its devices, and make the next subtests time out.
+	t.Cleanup(func() {
+		if t.Failed() && !application.submitter.Ended() {
+			application.Kill(t)
+		}
+	})
+	return application, nil
 }
 
 // Run submits a job and waits for its end.
@@ -74,19 +85,19 @@ func (c *Cluster) Run(t testing.TB, job Job) testrig.Result {
 	return c.Submit(t, job).Wait(t)
 }
 
-// bashCommand spells the script in hexadecimal: YARN pastes a command between double quotes, unescaped.
+// bashCommand encodes the script in hexadecimal: YARN pastes a command between double quotes, unescaped.
 func bashCommand(script string) string {
-	var spelt strings.Builder
+	var encoded strings.Builder
 	for _, b := range []byte(script) {
-		fmt.Fprintf(&spelt, `\x%02x`, b)
+		fmt.Fprintf(&encoded, `\x%02x`, b)
 	}
-	return "exec bash -c $'" + spelt.String() + "' 1><LOG_DIR>/stdout 2><LOG_DIR>/stderr"
+	return "exec bash -c $'" + encoded.String() + "' 1><LOG_DIR>/stdout 2><LOG_DIR>/stderr"
 }
 
 // Report gives the application's state, such as ACCEPTED or KILLED, and YARN's diagnostics.
 func (a *Application) Report(t testing.TB) (state, diagnostics string) {
 	t.Helper()
-	report := a.submitter.mustAsk(t, question{Verb: "report", User: a.user, Application: a.ID})
+	report := a.submitter.mustCall(t, request{Verb: "report", User: a.user, Application: a.ID})
 	return report.State, report.Diagnostics
 }
 
@@ -123,7 +134,7 @@ func (a *Application) Release(t testing.TB) {
 // Kill asks the ResourceManager to kill the application.
 func (a *Application) Kill(t testing.TB) {
 	t.Helper()
-	a.submitter.mustAsk(t, question{Verb: "kill", User: a.user, Application: a.ID})
+	a.submitter.mustCall(t, request{Verb: "kill", User: a.user, Application: a.ID})
 }
 
 // Wait waits for the end. The Result has the exit code that reached the ResourceManager,

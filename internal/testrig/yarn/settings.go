@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"html"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,6 +22,7 @@ const (
 	Site          File = "yarn-site.xml"
 	ResourceTypes File = "resource-types.xml"
 	Scheduler     File = "capacity-scheduler.xml"
+	sslServer     File = "ssl-server.xml"
 )
 
 // Prefixes of many settings in Site.
@@ -66,6 +68,22 @@ func (c *Cluster) Schedule(t testing.TB, kinds ...string) {
 	c.Set(t, Site, Plugins, strings.Join(types, ","))
 }
 
+// UseHTTPS puts the daemons' web services on HTTPS only, with a self-signed certificate.
+func (c *Cluster) UseHTTPS(t testing.TB) {
+	t.Helper()
+	const password = "not-a-secret" //nolint:gosec // it guards a key that is made for one test
+	store := c.Dir + "/keystore.jks"
+	testrig.Run(t, javaHome(t)+"/bin/keytool", "-J-XX:TieredStopAtLevel=1", "-genkeypair", "-keyalg", "EC", "-dname", "CN=localhost",
+		"-storetype", "JKS", "-keystore", store, "-storepass", password, "-keypass", password).Must(t)
+	testrig.Check(t, os.Chmod(store, 0o644))
+	c.settings[sslServer] = map[string]string{
+		"ssl.server.keystore.location": store, "ssl.server.keystore.password": password, "ssl.server.keystore.keypassword": password,
+	}
+	c.save(t, sslServer)
+	c.Set(t, Site, "yarn.http.policy", "HTTPS_ONLY")
+	c.Set(t, Site, NodeManager+"webapp.https.address", "127.0.0.1:8044")
+}
+
 func (c *Cluster) save(t testing.TB, file File) {
 	t.Helper()
 	properties := render(c.settings[file], func(name, value string) string {
@@ -89,7 +107,11 @@ func (c *Cluster) configure(t testing.TB, host *testrig.Host, mountPath string) 
 	t.Helper()
 	const capacity = "yarn.scheduler.capacity."
 	c.settings = map[File]map[string]string{
-		Core: {"fs.defaultFS": "file:///", "hadoop.tmp.dir": c.Dir + "/home/${user.name}", "ipc.client.connect.retry.interval": "200"},
+		Core: {
+			"fs.defaultFS":                      "file:///",
+			"hadoop.tmp.dir":                    c.Dir + "/home/${user.name}",
+			"ipc.client.connect.retry.interval": "200",
+		},
 		Scheduler: {
 			capacity + "root.queues":                 "default",
 			capacity + "root.default.capacity":       "100",
@@ -104,14 +126,18 @@ func (c *Cluster) configure(t testing.TB, host *testrig.Host, mountPath string) 
 			LinuxExecutor + "nonsecure-mode.local-user":     Runner,
 			LinuxExecutor + "cgroups.mount-path":            mountPath,
 			LinuxExecutor + "cgroups.hierarchy":             c.Hierarchy,
-			Plugins + ".gpu.path-to-discovery-executables":  StandIns,
-			Plugins + ".fpga.path-to-discovery-executables": StandIns + "/aocl",
-			Plugins + ".fpga.device-discovery-script":       StandIns + "/fpga-discovery",
+			Plugins + ".gpu.path-to-discovery-executables":  Shims,
+			Plugins + ".fpga.path-to-discovery-executables": Shims + "/aocl",
+			Plugins + ".fpga.device-discovery-script":       Shims + "/fpga-discovery",
 			NodeManager + "local-dirs":                      c.LocalDir,
 			NodeManager + "log-dirs":                        c.LogDir,
 			NodeManager + "recovery.enabled":                "true",
 			NodeManager + "recovery.dir":                    c.Dir + "/recovery",
-			"yarn.application.classpath":                    ConfDir + "," + Jars("shell"),
+			// By default these three are in /tmp, where another Hadoop may have left its own.
+			"yarn.node-attribute.fs-store.root-dir": "file://" + c.Dir + "/tmp/node-attribute",
+			"yarn.node-labels.fs-store.root-dir":    "file://" + c.Dir + "/tmp/node-labels",
+			NodeManager + "remote-app-log-dir":      c.Dir + "/tmp/logs",
+			"yarn.application.classpath":            ConfDir + "," + Jars("shell"),
 		},
 	}
 	maps.Copy(c.settings[Site], smallAndQuick())
@@ -134,11 +160,12 @@ func (c *Cluster) configure(t testing.TB, host *testrig.Host, mountPath string) 
 func smallAndQuick() map[string]string {
 	const manager = "yarn.resourcemanager."
 	return map[string]string{
-		manager + "hostname":                           "127.0.0.1",
-		manager + "nodemanagers.heartbeat-interval-ms": "100",
-		manager + "connect.retry-interval.ms":          "200",
-		manager + "am.max-attempts":                    "1",
-		"yarn.scheduler.minimum-allocation-mb":         "128",
+		manager + "hostname":                                "127.0.0.1",
+		manager + "nodemanagers.heartbeat-interval-ms":      "100",
+		manager + "connect.retry-interval.ms":               "200",
+		manager + "am.max-attempts":                         "1",
+		"yarn.client.nodemanager-connect.retry-interval-ms": "200",
+		"yarn.scheduler.minimum-allocation-mb":              "128",
 
 		NodeManager + "hostname":                      "127.0.0.1",
 		NodeManager + "address":                       "127.0.0.1:8041",
@@ -162,4 +189,5 @@ log4j.appender.stderr.target=System.err
 log4j.appender.stderr.layout=org.apache.log4j.PatternLayout
 log4j.appender.stderr.layout.ConversionPattern=%d{ABSOLUTE} %p %c{1}: %m%n
 log4j.logger.org.apache.hadoop.yarn.server.nodemanager.containermanager.linux.privileged=DEBUG
+log4j.logger.org.apache.hadoop.yarn.server.nodemanager.recovery.NMLeveldbStateStoreService=DEBUG
 `

@@ -15,8 +15,8 @@ import (
 //go:embed Submitter.java
 var submitterSource string
 
-// question and answer mirror the classes in Submitter.java.
-type question struct {
+// request and response mirror the classes in Submitter.java.
+type request struct {
 	Verb        string            `json:"verb"`
 	User        string            `json:"user"`
 	Application string            `json:"application,omitempty"`
@@ -24,9 +24,10 @@ type question struct {
 	Env         map[string]string `json:"env,omitempty"`
 	Resources   map[string]int    `json:"resources,omitempty"`
 	Files       []string          `json:"files,omitempty"`
+	Relaunches  int               `json:"relaunches,omitempty"`
 }
 
-type answer struct {
+type response struct {
 	Error, Application, State, Diagnostics string
 	Resources                              map[string]int64
 }
@@ -34,41 +35,41 @@ type answer struct {
 // submitter is the one client JVM that serves every job of a cluster.
 type submitter struct {
 	*daemon
-	turn               sync.Mutex
-	questions, answers *os.File
-	decoder            *json.Decoder
+	mutex               sync.Mutex
+	requests, responses *os.File
+	decoder             *json.Decoder
 }
 
 func (c *Cluster) startSubmitter(t testing.TB) *submitter {
 	t.Helper()
 	jar := Compile(t, c.Version, "Submitter", submitterSource)
 	command := c.Java(t, Tenant, jar+":"+Jars(c.Version), "Submitter")
-	stdin, questions, err := os.Pipe()
+	stdin, requests, err := os.Pipe()
 	testrig.Check(t, err)
 	defer stdin.Close()
-	answers, stdout, err := os.Pipe()
+	responses, stdout, err := os.Pipe()
 	testrig.Check(t, err)
 	defer stdout.Close()
-	t.Cleanup(func() { testrig.Check(t, errors.Join(questions.Close(), answers.Close())) })
+	t.Cleanup(func() { testrig.Check(t, errors.Join(requests.Close(), responses.Close())) })
 	command.Stdin, command.Stdout = stdin, stdout
 	return &submitter{
-		daemon:    c.launch(t, "Submitter", command),
-		questions: questions, answers: answers, decoder: json.NewDecoder(answers),
+		daemon:   c.launch(t, "Submitter", command),
+		requests: requests, responses: responses, decoder: json.NewDecoder(responses),
 	}
 }
 
-// ask returns the ResourceManager's refusal as an error.
-func (s *submitter) ask(t testing.TB, q question) (answer, error) {
+// call returns the ResourceManager's refusal as an error.
+func (s *submitter) call(t testing.TB, q request) (response, error) {
 	t.Helper()
-	s.turn.Lock()
-	defer s.turn.Unlock()
-	var a answer
-	err := errors.Join(s.answers.SetReadDeadline(time.Now().Add(3*time.Minute)), json.NewEncoder(s.questions).Encode(q))
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	var a response
+	err := errors.Join(s.responses.SetReadDeadline(time.Now().Add(3*time.Minute)), json.NewEncoder(s.requests).Encode(q))
 	if err == nil {
 		err = s.decoder.Decode(&a)
 	}
 	if err != nil {
-		t.Fatalf("asking to %s: %v\n%s", q.Verb, err, s.complaints(t))
+		t.Fatalf("asking to %s: %v\n%s", q.Verb, err, s.problems(t))
 	}
 	if a.Error != "" {
 		return a, errors.New(a.Error)
@@ -76,9 +77,9 @@ func (s *submitter) ask(t testing.TB, q question) (answer, error) {
 	return a, nil
 }
 
-func (s *submitter) mustAsk(t testing.TB, q question) answer {
+func (s *submitter) mustCall(t testing.TB, q request) response {
 	t.Helper()
-	a, err := s.ask(t, q)
+	a, err := s.call(t, q)
 	testrig.Check(t, err)
 	return a
 }
