@@ -11,8 +11,11 @@ import (
 	"accelgate/executor/internal/job"
 )
 
-// MajorBits and MinorBits are the sizes of the kernel's device numbers.
-const MajorBits, MinorBits = 12, 20
+// The sizes of the kernel's device numbers.
+const (
+	MajorBits = 12
+	MinorBits = 20
+)
 
 // ParseMinor reads a minor number.
 func ParseMinor(text string) (int, error) {

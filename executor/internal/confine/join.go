@@ -94,12 +94,12 @@ func isV2(group *openCgroup) bool { return group.v2 }
 
 // JoinJob puts a shell's paused process under the device rules of a running job.
 func JoinJob(n *job.Node, container string, pid int) error {
-	invalid := job.CheckContainerID(container)
-	if !isolates(n) && (invalid != nil || !stored(n, container)) {
+	isID := job.CheckContainerID(container) == nil
+	if !isolates(n) && (!isID || !stored(n, container)) {
 		return nil
 	}
-	if invalid != nil {
-		return invalid
+	if err := job.CheckContainerID(container); err != nil {
+		return err
 	}
 	return exit.Terminal.Wrap(withStore(n, func(s store) error {
 		state, err := s.find(container)

@@ -88,7 +88,7 @@ func (l *Launch) loadCalls() error {
 		return err
 	}
 	// The cgroup was removed for a second plugin to make. None did, if yarn-site.xml is newer than the NodeManager.
-	err = l.n.Manager.As(func() error { return os.Mkdir(l.state.Cgroup, 0o755) }) //nolint:gosec // the mode of Hadoop's cgroups
+	err = l.n.Manager.As(func() error { return os.Mkdir(l.state.Cgroup, 0o755) })
 	if errors.Is(err, fs.ErrExist) {
 		return nil
 	}

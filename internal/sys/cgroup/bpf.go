@@ -30,6 +30,7 @@ func bpf[Attributes queryAttributes | idAttributes | infoAttributes | loadAttrib
 	command uintptr, attributes *Attributes,
 ) (int, error) {
 	for {
+		//nolint:gosec // the type constraint admits only the layouts of union bpf_attr
 		fd, _, errno := unix.Syscall(unix.SYS_BPF, command, uintptr(unsafe.Pointer(attributes)), unsafe.Sizeof(*attributes))
 		switch errno {
 		case 0:

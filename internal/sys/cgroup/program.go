@@ -61,12 +61,14 @@ func verdictFor(nodes []devices.Node, v verdict) []instruction {
 		var cases []instruction
 		for _, node := range nodes {
 			if node.Block == (deviceKind == unix.BPF_DEVCG_DEV_BLOCK) {
-				cases = append(cases, instruction{skipUnless, number, 2, int32(node.Major<<minorBits | node.Minor)})
+				joined := int32(node.Major<<minorBits | node.Minor) //nolint:gosec // wraps as the program's sign extension does
+				cases = append(cases, instruction{skipUnless, number, 2, joined})
 				cases = append(cases, answer(v)...)
 			}
 		}
 		if len(cases) > 0 {
-			code = append(append(code, instruction{skipUnless, kind, int16(len(cases)), deviceKind}), cases...)
+			skip := int16(len(cases)) //nolint:gosec // three instructions for each of at most MaxNodes
+			code = append(append(code, instruction{skipUnless, kind, skip, deviceKind}), cases...)
 		}
 	}
 	return code
@@ -104,7 +106,7 @@ func reloadable(shown []instruction) ([]instruction, error) {
 	}
 	rename := func(register uint8) uint8 {
 		if register == hiddenRegister {
-			return uint8(firstSaved + free)
+			return uint8(firstSaved + free) //nolint:gosec // at most lastSaved
 		}
 		return register
 	}
