@@ -106,6 +106,9 @@ func parseDeviceList(text string) (devices.Request, error) {
 	if request.Counts() {
 		return nil, errors.New("a count request names no particular device; list the devices, as in gpu=0,1")
 	}
+	if slices.ContainsFunc(request, func(item devices.Item) bool { return item.Qualifiers != devices.Qualifiers{} }) {
+		return nil, errors.New("a list of devices takes no qualifier; name the devices, as in gpu=0,1")
+	}
 	return request, nil
 }
 

@@ -33,6 +33,8 @@ type Item struct {
 	First, Last int
 	// Slice narrows a single index to one of its MIG instances.
 	Slice *int
+	// Qualifiers narrow the devices further, and say how they are held.
+	Qualifiers Qualifiers
 }
 
 // ParseRequest reads text such as "gpu=0,2,fpga:1".
@@ -41,7 +43,7 @@ func ParseRequest(text string) (Request, error) {
 }
 
 // ParseVendorRequest reads a vendor's environment variable, such as NVIDIA_VISIBLE_DEVICES,
-// whose items name no kind.
+// whose items need no kind. An item that names one, such as gpu:2, means what it does in ParseRequest.
 func ParseVendorRequest(text, vendor string, kind Kind) (Request, error) {
 	return parseItems(text, Item{Kind: kind, Vendor: vendor})
 }
@@ -56,20 +58,27 @@ func parseItems(text string, scope Item) (Request, error) {
 		return nil, nil
 	}
 	var request Request
-	for part := range strings.SplitSeq(text, ",") {
-		item, nothing, err := parseItem(strings.TrimSpace(part), scope)
+	for _, part := range splitItems(text) {
+		head, qualifiers, qualified := cutQualifiers(strings.TrimSpace(part))
+		item, nothing, err := parseItem(head, scope)
+		switch {
+		case qualified && (nothing || head == ""):
+			err = errors.New("a qualifier must follow the devices that it is for, as in gpu:1+memory=40G")
+		case qualified && err == nil:
+			err = item.parseQualifiers(qualifiers)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("request %.200q: %w", text, err)
 		}
 		if !nothing {
 			request = append(request, item)
 		}
-		scope.Kind = item.Kind
+		scope.Kind, scope.Vendor = item.Kind, item.Vendor
 		if item.Count > 0 {
 			scope.Kind = "" // the 3 of "gpu:2,3" could be a count or an index
 		}
 	}
-	return request, request.checkCounts(text)
+	return request, request.checkItemsAgree(text)
 }
 
 func isNothing(word string) bool {
@@ -80,19 +89,20 @@ func parseItem(text string, item Item) (parsed Item, nothing bool, err error) {
 	if text == "" {
 		return item, false, errors.New("an item is empty; remove the spare comma")
 	}
-	if at := strings.IndexAny(text, "=:"); at >= 0 && item.Vendor == "" {
+	if at := strings.IndexAny(text, "=:"); at >= 0 {
 		word, value := strings.TrimSpace(text[:at]), strings.TrimSpace(text[at+1:])
 		kind := Kind(strings.ToLower(word))
 		known := slices.Contains(Kinds(), kind)
 		switch {
 		case known && text[at] == ':':
-			item.Kind = kind
+			item = Item{Kind: kind}
 			item.Count, err = parseCount(value, kind)
 			return item, false, err
 		case known && isNothing(value):
 			return Item{Kind: kind}, true, nil
 		case known:
-			item.Kind, text = kind, value
+			item, text = Item{Kind: kind}, value
+		case item.Vendor != "":
 		case text[at] == '=' || item.Kind == "" && !isDigits(word):
 			return item, false, fmt.Errorf("%.60q is not a kind of device; use gpu or fpga", word)
 		}
@@ -179,15 +189,35 @@ func isID(text string) bool {
 	})
 }
 
-func (r Request) checkCounts(text string) error {
+func (r Request) checkItemsAgree(text string) error {
 	for _, kind := range Kinds() {
 		items := slices.DeleteFunc(slices.Clone(r), func(item Item) bool { return item.Kind != kind })
 		if len(items) > 1 && items.Counts() {
 			return fmt.Errorf("request %.200q: a count must be the only item of its kind; write either %[2]s:N or %[2]s=INDEX,INDEX",
 				text, kind)
 		}
+		if slices.ContainsFunc(items, func(item Item) bool {
+			return item.Qualifiers.Share != items[0].Qualifiers.Share || item.Qualifiers.Monitor != items[0].Qualifiers.Monitor
+		}) {
+			return fmt.Errorf("request %.200q: +share and +monitor must be the same for every item of a kind; "+
+				"repeat the qualifier, or use a range such as %s=0-3", text, kind)
+		}
 	}
 	return nil
+}
+
+// DockerCount reads a vendor's indices 0,1,…,N-1, which is how Docker passes --gpus N, as a count of N.
+// It returns any other request as it is.
+func (r Request) DockerCount() Request {
+	for i, item := range r {
+		if item.Vendor == "" || item != (Item{Kind: GPU, Vendor: r[0].Vendor, First: i, Last: i}) {
+			return r
+		}
+	}
+	if len(r) == 0 {
+		return r
+	}
+	return Request{{Kind: GPU, Vendor: r[0].Vendor, Count: len(r)}}
 }
 
 // Counts reports whether any item is a count.
@@ -208,7 +238,9 @@ func (r Request) String() string {
 }
 
 // String writes the item in the form that ParseRequest reads.
-func (item Item) String() string {
+func (item Item) String() string { return item.selector() + item.Qualifiers.String() }
+
+func (item Item) selector() string {
 	switch {
 	case item.Count > 0:
 		return fmt.Sprintf("%s:%d", item.Kind, item.Count)

@@ -34,6 +34,9 @@ type resolver struct {
 	ahead     []*lease.Lease // the waiters before this request
 	queuedFor lease.Usage    // the devices that those waiters name
 	queues    bool           // this request waits in the queue too
+
+	holder lease.Holder // who asks; empty for a preview
+	keeps  bool         // the caller makes the lease outlive its holder, as +keep asks
 }
 
 func newResolver(cfg *config.Config, inv devices.Inventory, ledger *lease.Ledger, key string) (*resolver, error) {
@@ -89,6 +92,10 @@ func (r *resolver) resolve(request devices.Request) error {
 	for _, item := range request {
 		var err error
 		switch {
+		case item.Qualifiers.Keep > 0 && !r.keeps:
+			err = fmt.Errorf("%.200s: only a container that is restarted can use +keep; leave it out", item)
+		case item.Qualifiers != devices.Qualifiers{Keep: item.Qualifiers.Keep}:
+			err = fmt.Errorf("%.200s: this version grants no qualifier; leave it out", item)
 		case item.Count > 0:
 			err = r.takeCount(item)
 		case item.All:
@@ -177,6 +184,12 @@ func (r *resolver) stat(at int) devices.Device {
 	}
 	return r.statCache[at]
 }
+
+// granted lists the devices that the workload may open.
+func (r *resolver) granted() []devices.Device { return r.marked(shared, exclusive) }
+
+// named lists the devices that a waiter asks for by name, which counts behind it leave alone.
+func (r *resolver) named() []devices.Device { return r.marked(shared, awaited) }
 
 func (r *resolver) marked(marks ...mark) []devices.Device {
 	var list []devices.Device
