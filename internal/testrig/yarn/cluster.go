@@ -44,7 +44,8 @@ type Cluster struct {
 	CgroupDir        string // where the containers' device cgroups appear
 	ClassPath        string // the NodeManager's, after Hadoop's jars
 
-	cgroup                       string // holds every process of the cluster
+	cgroup                       string     // holds every process of the cluster
+	owner                        testing.TB // started the daemons; a NodeManager that a subtest restarts lives as long as they do
 	settings                     map[File]map[string]string
 	executor                     map[string]map[string]string
 	resourceManager, nodeManager *daemon
@@ -86,6 +87,7 @@ func (c *Cluster) Start(t testing.TB) {
 // TryStart is Start, but returns the errors of a daemon that exits.
 func (c *Cluster) TryStart(t testing.TB) error {
 	t.Helper()
+	c.owner = t
 	c.resourceManager = c.startDaemon(t, "resourcemanager.ResourceManager", "")
 	c.startNodeManager(t)
 	c.submitter = c.startSubmitter(t)

@@ -101,7 +101,7 @@ func (c *Cluster) launch(t testing.TB, class string, command *exec.Cmd) *daemon 
 	testrig.Check(t, err)
 	defer log.Close()
 	command.Stderr = log
-	d := &daemon{Process: testrig.Start(t, command), class: class, log: log.Name()}
+	d := &daemon{Process: testrig.Start(c.owner, command), class: class, log: log.Name()}
 
 	hierarchy := "/sys/fs/cgroup/devices"
 	if testrig.CurrentMode() == testrig.V2 {
