@@ -35,8 +35,7 @@ type resolver struct {
 	queuedFor lease.Usage    // the devices that those waiters name
 	queues    bool           // this request waits in the queue too
 
-	holder lease.Holder // who asks; empty for a preview
-	keeps  bool         // the caller makes the lease outlive its holder, as +keep asks
+	keeps bool // the caller makes the lease outlive its holder, as +keep asks
 }
 
 func newResolver(cfg *config.Config, inv devices.Inventory, ledger *lease.Ledger, key string) (*resolver, error) {
@@ -184,12 +183,6 @@ func (r *resolver) stat(at int) devices.Device {
 	}
 	return r.statCache[at]
 }
-
-// granted lists the devices that the workload may open.
-func (r *resolver) granted() []devices.Device { return r.marked(shared, exclusive) }
-
-// named lists the devices that a waiter asks for by name, which counts behind it leave alone.
-func (r *resolver) named() []devices.Device { return r.marked(shared, awaited) }
 
 func (r *resolver) marked(marks ...mark) []devices.Device {
 	var list []devices.Device

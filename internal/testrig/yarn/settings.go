@@ -71,7 +71,7 @@ func (c *Cluster) Schedule(t testing.TB, kinds ...string) {
 // UseHTTPS puts the daemons' web services on HTTPS only, with a self-signed certificate.
 func (c *Cluster) UseHTTPS(t testing.TB) {
 	t.Helper()
-	const password = "not-a-secret" //nolint:gosec // it guards a key that is made for one test
+	const password = "not-a-secret" // it guards a key that is made for one test
 	store := c.Dir + "/keystore.jks"
 	testrig.Run(t, javaHome(t)+"/bin/keytool", "-J-XX:TieredStopAtLevel=1", "-genkeypair", "-keyalg", "EC", "-dname", "CN=localhost",
 		"-storetype", "JKS", "-keystore", store, "-storepass", password, "-keypass", password).Must(t)
