@@ -13,7 +13,7 @@ import (
 
 // check normalises spaces and letter case, and refuses values that cannot work.
 func (c *Config) check() error {
-	for _, check := range []func() error{c.checkPaths, c.checkProviders, c.checkPolicy} {
+	for _, check := range []func() error{c.checkPaths, c.checkProviders, c.checkPolicy, c.checkAllocation} {
 		if err := check(); err != nil {
 			return err
 		}
@@ -106,7 +106,7 @@ func parseDeviceList(text string) (devices.Request, error) {
 	if request.Counts() {
 		return nil, errors.New("a count request names no particular device; list the devices, as in gpu=0,1")
 	}
-	if slices.ContainsFunc(request, func(item devices.Item) bool { return item.Qualifiers != devices.Qualifiers{} }) {
+	if slices.ContainsFunc(request, isQualified) {
 		return nil, errors.New("a list of devices takes no qualifier; name the devices, as in gpu=0,1")
 	}
 	return request, nil

@@ -73,6 +73,8 @@ type Policy struct {
 	AcceptAnnotation bool `toml:"accept_annotation"`
 	AcceptEnv        bool `toml:"accept_env"`
 	AcceptMounts     bool `toml:"accept_mounts"`
+	// AllowMonitor lets a request have +monitor, which opens devices whoever holds them.
+	AllowMonitor bool `toml:"allow_monitor"`
 	// Allowed is a request: the only devices that may be granted.
 	Allowed string `toml:"allowed"`
 	// Reprogram is a request: the FPGAs that are granted with their management node.
@@ -88,10 +90,20 @@ type Runtime struct {
 	Path string `toml:"path"`
 }
 
-// Allocation tunes count requests.
+// Allocation says how devices are shared out.
 type Allocation struct {
 	// ReleaseWait is how long a count request waits for devices that are being released.
 	ReleaseWait Duration `toml:"release_wait"`
+	// Reserved is a request: the devices that counts never take.
+	Reserved string `toml:"reserved"`
+	// DockerCounts reads the indices 0 to N-1, which is how Docker passes --gpus N, as gpu:N.
+	DockerCounts bool `toml:"docker_counts"`
+	// StrictQueue keeps requests by index, and for all, from passing the queue.
+	StrictQueue bool `toml:"strict_queue"`
+	// MaxPerUser has a count for each kind, such as "gpu:4": the most that a user other than root may hold at once.
+	MaxPerUser string `toml:"max_per_user"`
+	// MaxTime is the longest that a command of accelgate run may take, or 0 for no limit.
+	MaxTime Duration `toml:"max_time"`
 }
 
 // Duration is a length of time, written with its unit: "10s", "2m".
@@ -101,7 +113,7 @@ type Duration struct{ time.Duration }
 func (d *Duration) UnmarshalText(text []byte) error {
 	parsed, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(string(text), " ", "")))
 	if err != nil || parsed < 0 {
-		return fmt.Errorf(`%.60q is not a duration; write it with a unit, such as "10s"`, text)
+		return fmt.Errorf(`%.60q is not a duration; write it in s, m or h, such as "10s" or "48h"`, text)
 	}
 	d.Duration = parsed
 	return nil

@@ -121,7 +121,7 @@ func TestExecutorCfgRefusals(t *testing.T) {
 		"[gpu":                 `f:1: "[gpu" is neither`,
 		"min.user.id=-1":       `f:1: min.user.id="-1" is not a whole number`,
 		"[gpu]\ngpu.allowed-device-minor-numbers=0;1": `contains "0;1"`,
-		strings.Repeat("\n", maxExecutorCfgLines):     "more than 10000 lines",
+		strings.Repeat("\n", maxExecutorCfgLines+1):   "more than 10000 lines",
 		strings.Repeat("#", maxExecutorCfgBytes+1):    "larger than",
 	} {
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {

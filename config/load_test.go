@@ -67,6 +67,10 @@ func TestEveryKeyIsRead(t *testing.T) {
 	if !reflect.DeepEqual(cfg.Discovery, want) || cfg.Policy.AcceptEnv || !cfg.Policy.AcceptMounts || cfg.Executor.MinUserID != 500 {
 		t.Errorf("got %s", meaning(t, cfg))
 	}
+	if cfg.ReservedDevices().String() != "gpu=0,gpu=1" || cfg.UserLimits().String() != "gpu:4,fpga:1" ||
+		cfg.Allocation.MaxTime.Hours() != 48 {
+		t.Errorf("got %+v", cfg.Allocation)
+	}
 	found, err := cfg.StaticDevices()
 	if err != nil || len(found) != 2 {
 		t.Fatalf("got %v, %v", found, err)
@@ -149,6 +153,15 @@ func TestEachMistakeNamesFileLineAndFix(t *testing.T) {
 		{"[discovery]\nproviders = ['nvida']", 2, `unknown provider "nvida"`, `did you mean "nvidia"`},
 		{"[policy]\nallowed = 'gpu:2'", 2, "names no particular device", "gpu=0,1"},
 		{"[policy]\nallowed = 'tpu=0'", 2, "tpu", "gpu"},
+		{"[policy]\nallowed = 'gpu=all+model=a100'", 2, "takes no qualifier", "gpu=0,1"},
+		{"[allocation]\nreserved = 'gpu:2'", 2, "allocation.reserved: a count", "gpu=0,1"},
+		{"[allocation]\nreserved = '0,1'", 2, "names no kind", "gpu=0"},
+		{"[allocation]\nmax_per_user = 4", 2, "allocation.max_per_user has the wrong type", `text in "quotes"`},
+		{"[allocation]\nmax_per_user = '4'", 2, "not a limit", `"gpu:4"`},
+		{"[allocation]\nmax_per_user = 'gpu=4'", 2, "not a limit", `"gpu:4"`},
+		{"[allocation]\nmax_per_user = 'gpu=none'", 2, "not a limit", `"gpu:4"`},
+		{"[allocation]\nmax_per_user = 'gpu:4+exclusive'", 2, "not a limit", `"gpu:4"`},
+		{"[allocation]\nmax_time = '2d'", 2, "not a duration", `"48h"`},
 		{"[policy]\nextra_nodes = ['/dev/[a']", 2, "not a valid pattern", "close each ["},
 		{"[policy]\nextra_mounts = ['/a*:/b']", 2, "a pattern to a single path", "drop the pattern"},
 

@@ -50,10 +50,18 @@ type Device struct {
 	// Problem says why the device cannot be granted. A provider need not
 	// report a missing node: Stat finds that anew at each start.
 	Problem string `json:"problem"`
+	// Integrated marks a processor's own graphics, which counts leave alone on a host that has another GPU.
+	Integrated bool `json:"integrated,omitempty"`
 	// Bridges are the PCI addresses above the device, from the root port down.
 	Bridges []string `json:"bridges,omitempty"`
 	// Links counts direct links (NVLink, XGMI) by the peer's PCI address.
 	Links map[string]int `json:"links,omitempty"`
+}
+
+// Activity is how busy a device is at one moment. A field is nil if the vendor does not tell it.
+type Activity struct {
+	UtilizationPercent *int    `json:"utilization_percent,omitempty"`
+	MemoryUsedBytes    *uint64 `json:"memory_used_bytes,omitempty"`
 }
 
 // String is the request that names the device: gpu=0, or gpu=0:1 for a MIG instance.

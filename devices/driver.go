@@ -8,6 +8,8 @@ type Driver struct {
 	Version string `json:"version,omitempty"`
 	// CUDA is the newest CUDA version that the driver runs, such as 12.4.
 	CUDA string `json:"cuda,omitempty"`
+	// LimitsMemory is set if the driver can limit the GPU memory of a cgroup.
+	LimitsMemory bool `json:"limits_memory,omitempty"`
 	// Problem says why no workload can use this driver, such as libraries
 	// that do not match the loaded module. It refuses the start.
 	Problem string `json:"problem,omitempty"`

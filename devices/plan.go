@@ -13,8 +13,19 @@ type Plan struct {
 	Rules  []string `json:"rules"`
 	Mounts []Mount  `json:"mounts"`
 	Env    []string `json:"env"`
+	// MemoryLimit is nil unless the workload asked for one.
+	MemoryLimit *MemoryLimit `json:"memory_limit,omitempty"`
 	// Drivers are those whose files the plan brings, each cut down to those files.
 	Drivers []Driver `json:"-"`
+}
+
+// MemoryLimit bounds the memory, in bytes, that a workload may use on each of its GPUs.
+type MemoryLimit struct {
+	// Soft is guaranteed to the workload, and Hard is the most that it can allocate.
+	Soft uint64 `json:"soft"`
+	Hard uint64 `json:"hard"`
+	// GPUs are PCI addresses.
+	GPUs []string `json:"gpus"`
 }
 
 // Mount is a host file or directory to bind into a workload, read-only.

@@ -294,6 +294,11 @@ func (r Request) Share() (limit uint64) {
 	return limit
 }
 
+// OnlyMonitors reports whether the request takes no lease, because every item has +monitor.
+func (r Request) OnlyMonitors() bool {
+	return !slices.ContainsFunc(r, func(item Item) bool { return !item.Qualifiers.Monitor })
+}
+
 // Monitors reports whether any item has +monitor.
 func (r Request) Monitors() bool {
 	return slices.ContainsFunc(r, func(item Item) bool { return item.Qualifiers.Monitor })

@@ -2,6 +2,7 @@ package hook
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"accelgate/hook/internal/workload"
 	"accelgate/internal/apply/ocispec"
 	"accelgate/internal/plan/driverfiles"
+	"accelgate/internal/plan/memorylimit"
 	"accelgate/internal/sys/proc"
 )
 
@@ -48,12 +50,21 @@ func completeCDI(c call, s state) error {
 	if own, err := live.ownCgroup(); err == nil && proc.HostRoot() { // otherwise the process alone keeps the lease
 		holder.Cgroup = own.top
 	}
-	plan, err := live.Admit(cfg, ocispec.ContainerRequest{Request: request}, holder, true)
+	plan, err := live.Admit(cfg, ocispec.ContainerRequest{Request: request, Token: spec.Token()}, holder, true)
 	if err != nil {
 		return err
 	}
 	if err := checkCurrent(spec, plan); err != nil {
 		return err
+	}
+	if plan.MemoryLimit != nil && holder.Cgroup == "" {
+		return errors.New("a GPU memory limit cannot be enforced, because the container has no cgroup of its own; give it one")
+	}
+	if err := memorylimit.Apply(cfg, plan.MemoryLimit, holder.Cgroup); err != nil {
+		return err
+	}
+	if proc.HostRoot() {
+		startAwait(cfg, holder.Key)
 	}
 	return live.inject(nil, plan.Mounts)
 }

@@ -9,6 +9,7 @@ import (
 	"accelgate/hook/internal/workload"
 	"accelgate/internal/apply/ocispec"
 	"accelgate/internal/grant/lease"
+	"accelgate/internal/plan/memorylimit"
 )
 
 // finishCreate is the command adopt. It does what the wrapper could not put in the spec, and moves the
@@ -35,7 +36,12 @@ func finishCreate(c call, s state) error {
 	if err != nil {
 		return err
 	}
-	if err := lease.Move(cfg, workload.Key(s.Bundle, s.ID), s.Pid, own.top); err != nil {
+	if !rest.NoLease {
+		if err := lease.Move(cfg, workload.Key(s.Bundle, s.ID), s.Pid, own.top); err != nil {
+			return err
+		}
+	}
+	if err := memorylimit.Apply(cfg, rest.MemoryLimit, own.top); err != nil {
 		return err
 	}
 	if err := allowInSystemd(own.unit, rest.DeviceAllow); err != nil {

@@ -23,11 +23,12 @@ An OCI hook; runc or crun calls it, with the container's state on stdin.
   prestart, createRuntime  give the container the devices that it asks for
   poststop                 free them at once (optional)
 
-accelgate adds these two to a container's spec itself:
+accelgate runs these itself:
 
   adopt JSON               from accelgate-runtime: move the lease to the container, create
                            the device nodes in JSON, and add them to its systemd unit
   cdi REQUEST              from a CDI spec: lease those devices, and mount their driver
+  await KEY                from the hook: sleep until that lease's container ends, and log the time
 
 Example, in config.json (the packages install to /usr/bin):
   "hooks": {"createRuntime": [{"path": "/usr/local/bin/accelgate-hook", "args": ["accelgate-hook", "prestart"]}]}
@@ -67,9 +68,12 @@ func Main(args []string) int {
 		fmt.Fprintf(os.Stderr, "accelgate-hook: %s\n\n%s", printable.Line(err.Error()), usage)
 		return 2
 	}
-	state, err := readState(os.Stdin)
+	var given state
+	if name != awaitCommand {
+		given, err = readState(os.Stdin)
+	}
 	if err == nil {
-		err = command(c, state)
+		err = command(c, given)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "accelgate-hook:", printable.Text(err.Error()))
@@ -82,6 +86,8 @@ func commandNamed(name string, hasOperands bool) func(call, state) error {
 	switch {
 	case name == "adopt":
 		return finishCreate
+	case name == awaitCommand && hasOperands:
+		return await
 	case name == "cdi" && hasOperands:
 		return completeCDI
 	case hasOperands:

@@ -2,12 +2,12 @@ package hook
 
 import (
 	"errors"
-	"strings"
 
 	"accelgate/config"
 	"accelgate/hook/internal/workload"
 	"accelgate/internal/apply/ocispec"
 	"accelgate/internal/grant/lease"
+	"accelgate/internal/plan/memorylimit"
 	"accelgate/internal/sys/cgroup"
 	"accelgate/internal/sys/proc"
 )
@@ -60,19 +60,25 @@ func (c liveContainer) grant(cfg *config.Config, wanted ocispec.ContainerRequest
 		return err
 	}
 	holder := c.Holder()
-	holder.Pid, holder.Cgroup = c.pid, own.top
+	holder.Pid, holder.Cgroup, holder.Prestart = c.pid, own.top, true
 	// The hook may be configured twice (hooks.d and --gpus), and a second count request could pick other devices.
-	served, err := lease.Served(cfg, holder.Key, c.pid)
-	if err != nil || served != "" && strings.Contains(","+served+",", ","+wanted.Request.String()+",") {
+	served, err := lease.TiedTo(cfg, holder.Key, c.pid)
+	if err != nil || served != nil && served.Prestart {
 		return err
 	}
-	c.Extend = served != "" // a CDI name came first
+	c.Extend = served != nil // a CDI name came first
 	plan, err := c.Admit(cfg, wanted, holder, true)
 	if err != nil {
 		return err
 	}
 	if err := c.inject(plan.Nodes, plan.Mounts); err != nil {
 		return err
+	}
+	if err := memorylimit.Apply(cfg, plan.MemoryLimit, own.top); err != nil {
+		return err
+	}
+	if served == nil && len(plan.Devices) > 0 {
+		startAwait(cfg, holder.Key)
 	}
 	return own.allow(plan.Nodes)
 }

@@ -4,6 +4,7 @@ package amd
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"path"
 	"slices"
 
@@ -36,12 +37,36 @@ func Discover(dir string) devices.Inventory {
 	return inv
 }
 
+// Activity returns how busy each GPU below root is now, by PCI address.
+func Activity(dir string) map[string]devices.Activity {
+	root, found := sysfs.Root(dir), map[string]devices.Activity{}
+	for _, function := range root.Glob("/sys/module/amdgpu/drivers/pci:amdgpu/*:*") {
+		var activity devices.Activity
+		if percent, ok := root.Int(function + "/gpu_busy_percent"); ok {
+			activity.UtilizationPercent = &percent
+		}
+		if used, ok := root.Int(function + "/mem_info_vram_used"); ok {
+			activity.MemoryUsedBytes = new(uint64(max(used, 0)))
+		}
+		found[path.Base(function)] = activity
+	}
+	return found
+}
+
+// isAPU reports whether the GPU is a processor's own graphics. The third byte of gpu_metrics is the
+// format's revision, which is 1 for discrete GPUs and Instinct accelerators, and 2 or 3 for APUs.
+func isAPU(root sysfs.Root, function sysfs.Function) bool {
+	metrics, _ := os.ReadFile(root.Path(function.Dir + "/gpu_metrics"))
+	return len(metrics) > 2 && (metrics[2] == 2 || metrics[2] == 3)
+}
+
 func readGPU(root sysfs.Root, function sysfs.Function, agents []agent) []devices.Device {
 	memory, _ := root.Int(function.Dir + "/mem_info_vram_total")
 	gpu := devices.Device{
 		Kind: devices.GPU, Vendor: vendor, PCI: function.Address, MemoryBytes: uint64(max(memory, 0)),
 		Model: cmp.Or(root.Text(function.Dir+"/product_name"), fmt.Sprintf("AMD GPU %04x", function.Device)),
 	}
+	gpu.Integrated = isAPU(root, function)
 	render, display := root.DRMNodes(function.Dir)
 	if len(render) == 0 {
 		gpu.Problem = function.Lacks("amdgpu")

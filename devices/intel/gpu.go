@@ -4,6 +4,7 @@ package intel
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"accelgate/devices"
 	"accelgate/internal/inventory/sysfs"
@@ -27,6 +28,8 @@ func DiscoverGPUs(dir string) devices.Inventory {
 func readGPU(root sysfs.Root, function sysfs.Function) devices.Device {
 	gpu := devices.Device{Kind: devices.GPU, Vendor: vendor, PCI: function.Address,
 		Model: fmt.Sprintf("Intel GPU %04x", function.Device)}
+	// Intel puts a processor's graphics, and their virtual functions, at device 2 of the first bus.
+	gpu.Integrated = strings.HasPrefix(function.Address, "0000:00:02.")
 	render, display := root.DRMNodes(function.Dir)
 	if len(render) == 0 {
 		gpu.Problem = function.Lacks("i915 or xe")

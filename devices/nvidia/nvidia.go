@@ -51,6 +51,7 @@ func Discover(ctx context.Context, options Options) devices.Inventory {
 		installed = findInstallation(installed.root, version)
 	}
 	inv.Drivers = []devices.Driver{installed.driver(root, cuda)}
+	inv.Drivers[0].LimitsMemory = slices.ContainsFunc(answers, func(a answer) bool { return a.limitsMemory })
 	if err := makeNodes(root, gpus); err != nil {
 		failures = append(failures, err)
 	}

@@ -1,44 +1,76 @@
 package nvidia
 
 import (
+	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/NVIDIA/go-nvml/pkg/dl"
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"accelgate/internal/inventory/sysfs"
+	"accelgate/internal/inventory/vendortool"
 )
 
-// queryLibrary loads the NVML at path and asks it. It reports false for a file
-// that cannot be loaded or is no NVML: calling a function that is missing would
-// end the process.
-func queryLibrary(path string) (found report, loaded bool, err error) {
-	library := dl.New(path, dl.RTLD_LAZY)
-	if library.Open() != nil {
-		return report{}, false, nil
+// withNVML loads and starts the NVML at path, and calls ask. It reports false for a file that cannot be loaded or is
+// no NVML: calling a function that is missing would end the process. It abandons the library if that
+// hangs, because a call into it cannot be stopped.
+func withNVML[T any](ctx context.Context, path string, ask func(nvml.Interface) (T, error)) (answer T, loaded bool, err error) {
+	if path == "" {
+		return answer, false, nil
+	} else if filepath.IsAbs(path) {
+		if err := vendortool.Vet(path); err != nil {
+			return answer, false, fmt.Errorf("NVML is not loaded: %w", err)
+		}
 	}
-	defer library.Close()
+	type result struct {
+		answer T
+		loaded bool
+		err    error
+	}
+	done := make(chan result, 1)
+	go func() {
+		var got result
+		got.loaded, got.err = loadNVML(path, func(library nvml.Interface) (err error) {
+			got.answer, err = ask(library)
+			return err
+		})
+		done <- got
+	}()
+	select {
+	case got := <-done:
+		return got.answer, got.loaded, got.err
+	case <-ctx.Done():
+		return answer, false, fmt.Errorf("NVML timed out; start nvidia-persistenced or raise discovery.timeout, or else %s", resetAdvice)
+	}
+}
+
+func loadNVML(path string, use func(nvml.Interface) error) (loaded bool, err error) {
+	file := dl.New(path, dl.RTLD_LAZY)
+	if file.Open() != nil {
+		return false, nil
+	}
+	defer file.Close()
 	for _, symbol := range []string{
 		"nvmlInit_v2", "nvmlShutdown", "nvmlErrorString", "nvmlDeviceGetCount_v2", "nvmlDeviceGetHandleByIndex_v2",
 		"nvmlDeviceGetPciInfo_v3", "nvmlDeviceGetUUID", "nvmlDeviceGetName", "nvmlDeviceGetMinorNumber", "nvmlDeviceGetMemoryInfo",
 	} {
-		if library.Lookup(symbol) != nil {
-			return report{}, false, nil
+		if file.Lookup(symbol) != nil {
+			return false, nil
 		}
 	}
-	found, err = queryNVML(nvml.New(nvml.WithLibraryPath(path)))
-	return found, true, err
+	library := nvml.New(nvml.WithLibraryPath(path))
+	if status := library.Init(); status != nvml.SUCCESS {
+		return true, fmt.Errorf("NVML does not start: %w", status)
+	}
+	defer library.Shutdown() //nolint:errcheck // The answers are in by then.
+	return true, use(library)
 }
 
 // queryNVML lists the GPUs that answer. One that gives no handle has no
 // address either: it shows by being on the bus and not in the report.
 func queryNVML(library nvml.Interface) (report, error) {
-	if status := library.Init(); status != nvml.SUCCESS {
-		return report{}, fmt.Errorf("NVML does not start: %w", status)
-	}
-	defer library.Shutdown() //nolint:errcheck // The answers are in by then.
-
 	count, status := library.DeviceGetCount()
 	if status != nvml.SUCCESS {
 		return report{}, fmt.Errorf("NVML cannot count the GPUs: %w", status)
@@ -46,7 +78,7 @@ func queryNVML(library nvml.Interface) (report, error) {
 	has := func(symbols ...string) bool {
 		return !slices.ContainsFunc(symbols, func(symbol string) bool { return library.Extensions().LookupSymbol(symbol) != nil })
 	}
-	var found report
+	found := report{limitsMemory: has(limitSymbol)}
 	if has("nvmlSystemGetDriverVersion") {
 		found.driverVersion, _ = library.SystemGetDriverVersion()
 	}

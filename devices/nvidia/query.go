@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 
 	"accelgate/devices"
 	"accelgate/internal/inventory/sysfs"
@@ -27,7 +26,7 @@ func answered(source string, found report) answer {
 func (o Options) query(ctx context.Context, root sysfs.Root, installed installation) (answers []answer, failures []error) {
 	library := installed.nvml()
 	if o.NVML && library != "" {
-		switch found, loaded, err := queryWithTimeout(ctx, library); {
+		switch found, loaded, err := withNVML(ctx, library, queryNVML); {
 		case err != nil && ctx.Err() != nil:
 			return []answer{{absence: err.Error()}}, []error{err}
 		case err != nil:
@@ -47,32 +46,6 @@ func (o Options) query(ctx context.Context, root sysfs.Root, installed installat
 		answers, failures = append(answers, answer{absence: err.Error()}), append(failures, err)
 	}
 	return answers, failures
-}
-
-// queryWithTimeout abandons the library if it hangs: a call into it cannot be stopped.
-func queryWithTimeout(ctx context.Context, library string) (found report, loaded bool, err error) {
-	if filepath.IsAbs(library) {
-		if err := vendortool.Vet(library); err != nil {
-			return report{}, false, fmt.Errorf("NVML is not loaded: %w", err)
-		}
-	}
-	type result struct {
-		found  report
-		loaded bool
-		err    error
-	}
-	done := make(chan result, 1)
-	go func() {
-		found, loaded, err := queryLibrary(library)
-		done <- result{found, loaded, err}
-	}()
-	select {
-	case got := <-done:
-		return got.found, got.loaded, got.err
-	case <-ctx.Done():
-		return report{}, false, fmt.Errorf(
-			"NVML timed out; start nvidia-persistenced or raise discovery.timeout, or else %s", resetAdvice)
-	}
 }
 
 func (o Options) smi() string {

@@ -4,6 +4,7 @@ package nvidia
 type report struct {
 	driverVersion, cudaVersion string
 	gpus                       []gpuInfo
+	limitsMemory               bool
 	// partial is set when a GPU's absence says nothing of its health.
 	partial bool
 }

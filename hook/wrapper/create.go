@@ -41,7 +41,7 @@ func create(c call, cfg *config.Config, configErr error) error {
 	// The lease is tied to our pid, which the runtime inherits by exec, and then to the container's cgroup.
 	holder := container.Holder()
 	holder.Alias, holder.Pid, holder.Cgroup = c.alias(), os.Getpid(), c.futureCgroup(bundle.Spec)
-	if len(wanted.Request) == 0 {
+	if wanted.Request.OnlyMonitors() && wanted.Token == "" { // it takes no lease
 		_ = lease.Sweep(cfg, holder.Key, holder.Cgroup) // at worst a dead lease is revived, and a device idles
 	}
 	if wanted.Nothing() {
@@ -51,7 +51,7 @@ func create(c call, cfg *config.Config, configErr error) error {
 	if err != nil {
 		return err
 	}
-	edits, err := c.editsFor(cfg, bundle.Spec, plan, holder)
+	edits, err := c.editsFor(cfg, bundle.Spec, plan, holder, wanted.Token == "" && wanted.Request.OnlyMonitors())
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (c call) futureCgroup(spec *ocispec.Spec) string {
 	return ""
 }
 
-func (c call) editsFor(cfg *config.Config, spec *ocispec.Spec, plan devices.Plan, holder lease.Holder) (ocispec.Edits, error) {
+func (c call) editsFor(cfg *config.Config, spec *ocispec.Spec, plan devices.Plan, holder lease.Holder, noLease bool) (ocispec.Edits, error) {
 	edits, err := spec.EditsFor(plan)
 	if err != nil || len(plan.Devices) == 0 {
 		return edits, err
@@ -87,8 +87,10 @@ func (c call) editsFor(cfg *config.Config, spec *ocispec.Spec, plan devices.Plan
 				Destination: node.Path, Type: "bind", Source: node.Source(), Options: []string{"bind", "nosuid"},
 			})
 		}
-	case userNamespace || holder.Cgroup == "":
-		hook, err := finishCreateHook(cfg, workload.Remaining{Nodes: deferred, DeviceAllow: c.withoutCharLink(plan)})
+	case userNamespace || holder.Cgroup == "" || plan.MemoryLimit != nil:
+		hook, err := finishCreateHook(cfg, workload.Remaining{
+			Nodes: deferred, DeviceAllow: c.withoutCharLink(plan), MemoryLimit: plan.MemoryLimit, NoLease: noLease,
+		})
 		if err != nil {
 			return edits, err
 		}

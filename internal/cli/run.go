@@ -1,7 +1,8 @@
 package cli
 
 import (
-	"context"
+	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -10,13 +11,18 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"accelgate/config"
 	"accelgate/devices"
 	"accelgate/internal/apply/sandbox"
 	"accelgate/internal/grant/lease"
 	"accelgate/internal/pipeline"
 	"accelgate/internal/plan/driverfiles"
-	"accelgate/internal/text/printable"
+	"accelgate/internal/plan/memorylimit"
+	"accelgate/internal/sys/environ"
 )
+
+// codeTimedOut is the exit code of timeout(1).
+const codeTimedOut = 124
 
 func runCommand() *cli.Command {
 	return &cli.Command{
@@ -27,41 +33,23 @@ func runCommand() *cli.Command {
 terminal, pipes, signals, directory and environment are yours. Under sudo it
 runs as you. When it ends, whatever it left running is killed.
 
-The exit code is the command's, or 128 plus the signal that ended it.
+The exit code is the command's, 128 plus the signal that ended it, or 124 if
+its time ran out.
 
 Examples:
   sudo accelgate run --devices gpu=0 -- nvidia-smi -L
-  sudo accelgate run --wait --devices gpu:2 -- python train.py
-  sudo accelgate run --wait=30m --devices gpu:1,fpga:1 -- ./bench`,
+  sudo accelgate run --wait --name train --time 4h --devices gpu:2 -- python train.py
+  sudo accelgate run --wait=30m --devices gpu:1,fpga:1 -- ./bench
+  sudo accelgate run --wait --devices gpu:2 -- docker run --runtime accelgate -e ACCELGATE_LEASE IMAGE`,
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "devices", Usage: "the `REQUEST`, such as gpu=0,fpga=1, gpu:2 or none"},
-			&cli.GenericFlag{Name: "wait", Value: &waitFlag{}, Usage: "queue for busy devices; --wait=`DURATION` gives up after that long"},
+			waitFlag(),
+			&cli.StringFlag{Name: "name", Usage: "a `NAME` for status and cancel"},
+			&cli.DurationFlag{Name: "time", Usage: "stop the command after this `DURATION`, such as 4h", DefaultText: "allocation.max_time"},
+			&cli.StringFlag{Name: "env-file", Usage: "add the environment variables in `FILE`, as env or env -0 prints them", TakesFile: true},
 		},
 		Action: run,
 	}
-}
-
-// waitFlag is the value of --wait[=DURATION].
-type waitFlag struct {
-	waits bool
-	limit time.Duration // 0 for none
-}
-
-func (p *waitFlag) IsBoolFlag() bool { return true }
-
-func (p *waitFlag) String() string { return "" }
-
-func (p *waitFlag) Set(text string) error {
-	if text == "true" || text == "false" { // a bare --wait arrives as true
-		*p = waitFlag{waits: text == "true"}
-		return nil
-	}
-	limit, err := time.ParseDuration(text)
-	if err != nil || limit < 0 {
-		return errors.New("give a length of time with its unit, such as --wait=90s or --wait=2h")
-	}
-	*p = waitFlag{waits: limit > 0, limit: limit}
-	return nil
 }
 
 func run(c *cli.Context) error {
@@ -76,7 +64,7 @@ func run(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	command, err := sandbox.Inherit(c.Args().Slice(), caller)
+	command, err := sandbox.Inherit(c.Args().Slice(), caller, c.String("env-file"))
 	if err != nil {
 		return err
 	}
@@ -84,79 +72,101 @@ func run(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	if most := cfg.Allocation.MaxTime.Duration; most > 0 && c.Duration("time") > most {
+		return fmt.Errorf("--time %s is over allocation.max_time, which is %s; ask for less", c.Duration("time"), most)
+	}
 	box, err := sandbox.New(cfg.StateDir)
 	if err != nil {
 		return err
 	}
-	holder := lease.Holder{
-		Key: box.Name, Container: box.Name, Command: strings.Join(c.Args().Slice(), " "), User: "root",
-		Pid: os.Getpid(),
-	}
-	if caller != nil {
-		holder.User = caller.Name
+	holder := runHolder(c, box, caller)
+	if len(request) > 0 {
+		if holder.Inside = box.Enclosing; box.Enclosing == "" {
+			holder.Joins = environ.Get(command.Environ(), lease.TokenVariable)
+		}
 	}
 	defer func() { _ = lease.Release(cfg, holder.Key) }() // the lease ends with this process anyway
-	workload := pipeline.Workload{
-		Holder: holder, Request: request, Env: command.Environ(),
+	plan, cfg, err := admitWaiting(c, cfg, caller, pipeline.Workload{
+		Holder: holder, Request: request, Env: command.Environ(), LimitsMemory: true,
 		Image: func() (*driverfiles.Image, error) { return box.Image(command) },
-	}
-	if wait, _ := c.Generic("wait").(*waitFlag); wait.waits {
-		var cancel context.CancelFunc
-		workload.Mode = pipeline.Queue
-		workload.Wait, cancel = queueFor(c, wait.limit)
-		defer cancel()
-	}
-	plan, err := pipeline.Admit(cfg, workload)
-	if err != nil {
+		Wait:  pipeline.Wait{Check: command.CheckExists},
+	})
+	if _, missing := errors.AsType[sandbox.NotFoundError](err); missing {
+		return cli.Exit(err.Error(), sandbox.CodeNotFound)
+	} else if err != nil {
 		return errors.Join(err, box.Discard())
 	}
-	if len(plan.Devices) > 0 {
+	return runAdmitted(c, job{cfg, box, command, holder}, request, plan)
+}
+
+// job is a command that has been granted its devices.
+type job struct {
+	cfg     *config.Config
+	box     *sandbox.Sandbox
+	command sandbox.Command
+	holder  lease.Holder
+}
+
+func runAdmitted(c *cli.Context, j job, request devices.Request, plan devices.Plan) error {
+	leased := !request.OnlyMonitors()
+	if leased {
+		plan.Env = append(plan.Env, lease.TokenVariable+"="+j.holder.Token)
+	}
+	j.command.Starting = func() error {
+		if err := memorylimit.Apply(j.cfg, plan.MemoryLimit, j.box.Cgroup); err != nil || !leased {
+			return err
+		}
 		// Tie the lease to the cgroup only once the sandbox is complete. A kill before
 		// then can leave a process behind in it, which must not keep the devices.
-		command.Starting = func() error { return lease.Move(cfg, holder.Key, holder.Pid, box.Cgroup) }
+		return lease.Move(j.cfg, j.holder.Key, j.holder.Pid, j.box.Cgroup)
 	}
-	command.Stopping = func() { _ = lease.MarkStopping(cfg, holder.Key) } // if this fails, counts just do not wait
-	code, err := box.Run(plan, command)
+	j.command.Stopping = func() { _ = lease.MarkStopping(j.cfg, j.holder.Key) } // if this fails, counts just do not wait
+	limit := timeLimit(c.Duration("time"), j.cfg)
+	j.command.TimeLimit = limit
+	j.command.TimedOut = func() {
+		_ = lease.StopMembers(j.cfg, j.holder.Key, fmt.Sprintf("its time limit of %s has passed", limit))
+	}
+	exit, err := j.box.Run(plan, j.command)
 	switch {
 	case err != nil:
-		return cli.Exit(err.Error(), max(code, 1))
-	case code != 0:
-		return cli.Exit("", code)
+		return cli.Exit(err.Error(), max(exit.Code, 1))
+	case exit.TimedOut:
+		return cli.Exit(fmt.Sprintf("the command was stopped, because its time limit of %s has passed", limit), codeTimedOut)
+	case exit.Interrupted:
+		_ = lease.Release(j.cfg, j.holder.Key)
+		sandbox.DieOfInterrupt()
+	}
+	if exit.Code != 0 {
+		return cli.Exit("", exit.Code)
 	}
 	return nil
 }
 
-func runRequest(c *cli.Context) (devices.Request, error) {
-	if _, err := time.ParseDuration(c.Args().First()); err == nil && c.IsSet("wait") {
-		return nil, usageError(c, "write --wait="+c.Args().First())
-	}
-	if !c.IsSet("devices") {
-		return nil, usageError(c, "say which devices before the command, as in --devices gpu=0 or --devices none")
-	}
-	if !c.Args().Present() {
-		return nil, usageError(c, "name the command to run, after --")
-	}
-	return devices.ParseRequest(c.String("devices"))
+// timeLimit is the shorter of --time and allocation.max_time, or 0 for neither.
+func timeLimit(asked time.Duration, cfg *config.Config) time.Duration {
+	most := cfg.Allocation.MaxTime.Duration
+	return min(cmp.Or(asked, most), cmp.Or(most, asked))
 }
 
-// queueFor returns how the command waits, and a function that ends its timeout.
-func queueFor(c *cli.Context, limit time.Duration) (pipeline.Wait, context.CancelFunc) {
-	wait, cancel := pipeline.Wait{Context: c.Context}, func() {}
-	if limit > 0 {
-		wait.Context, cancel = context.WithTimeoutCause(c.Context, limit, fmt.Errorf("--wait=%s has passed", limit))
+func runHolder(c *cli.Context, box *sandbox.Sandbox, caller *sandbox.Caller) lease.Holder {
+	user := accountOf(caller)
+	return lease.Holder{
+		Type: lease.Run, Key: box.Name, Container: box.Name, Name: c.String("name"), Command: strings.Join(c.Args().Slice(), " "),
+		User: user, Owner: user, Pid: os.Getpid(), Token: rand.Text(),
 	}
-	// Stderr can block, as after Ctrl-S. The waiter must still take its turn, or it would hold up those behind it.
-	reasons := make(chan string, 16)
-	go func() {
-		for reason := range reasons {
-			fmt.Fprintln(c.App.ErrWriter, "accelgate: waiting:", printable.Line(reason))
-		}
-	}()
-	wait.Report = func(reason string) {
-		select {
-		case reasons <- reason:
-		default:
-		}
+}
+
+func runRequest(c *cli.Context) (devices.Request, error) {
+	if err := refuseSpacedWait(c); err != nil {
+		return nil, err
 	}
-	return wait, cancel
+	switch {
+	case !c.IsSet("devices"):
+		return nil, usageError(c, "say which devices before the command, as in --devices gpu=0 or --devices none")
+	case !c.Args().Present():
+		return nil, usageError(c, "name the command to run, after --")
+	case c.IsSet("time") && c.Duration("time") <= 0:
+		return nil, usageError(c, "--time needs a length of time above zero, such as 90m or 4h")
+	}
+	return devices.ParseRequest(c.String("devices"))
 }

@@ -10,7 +10,36 @@ import (
 
 	"accelgate/config"
 	"accelgate/internal/apply/sandbox"
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/sys/proc"
 )
+
+const asRootAdvice = "run this as root itself, as with sudo sudo"
+
+// loadAsRoot starts a command that changes the ledger. The caller is nil unless a user other than root came through sudo.
+func loadAsRoot(c *cli.Context) (*sandbox.Caller, *config.Config, error) {
+	if !proc.HostRoot() {
+		return nil, nil, fmt.Errorf("only root changes leases; use sudo accelgate %s", c.Command.Name)
+	}
+	caller, err := sandbox.SudoCaller()
+	if err != nil {
+		return nil, nil, err
+	}
+	cfg, err := loadCallersConfig(c, caller)
+	return caller, cfg, err
+}
+
+func accountOf(caller *sandbox.Caller) string {
+	if caller == nil {
+		return "root"
+	}
+	return caller.Name
+}
+
+// mayStop reports whether the caller may cancel or release a lease.
+func mayStop(caller *sandbox.Caller, target *lease.Lease) bool {
+	return caller == nil || target.Owner == caller.Name
+}
 
 // loadCallersConfig is loadConfig for a command that a sudoers rule may open to users other than root. They control
 // the arguments after the command, so a --config there must not choose the file: an empty one allows every device.

@@ -2,88 +2,84 @@ package cli
 
 import (
 	"fmt"
-	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
-	"accelgate/internal/text/suggest"
+	"accelgate/internal/cli/status"
+	"accelgate/internal/grant/lease"
 )
 
-// usageError makes the program exit with 2.
-func usageError(c *cli.Context, problem string) error {
-	return cli.Exit(fmt.Sprintf("%s; see %s --help", problem, c.Command.HelpName), 2)
+func usageCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "usage",
+		Usage: "show how much device time each user has had",
+		Description: `A TIME is a date, a date and a time, or a length of time before now, such as
+12h or 30d. Running jobs count up to now.
+
+Examples:
+  accelgate usage
+  accelgate usage --since 7d
+  accelgate usage --since 2026-03-01 --until 2026-04-01 --json`,
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "since", Usage: "count from this `TIME`"},
+			&cli.StringFlag{Name: "until", Usage: "count up to this `TIME`"},
+			jsonFlag(),
+		},
+		Action: showUsage,
+	}
 }
 
-func onUsageError(c *cli.Context, err error, _ bool) error { return usageError(c, err.Error()) }
-
-// shareBehaviour gives each command --config, and has it refuse arguments unless it states some.
-func shareBehaviour(commands []*cli.Command) {
-	for _, command := range commands {
-		command.OnUsageError, command.HideHelpCommand = onUsageError, true
-		command.Flags = append(command.Flags, configFlag())
-		shareBehaviour(command.Subcommands)
-		switch action := command.Action; {
-		case action == nil:
-			command.Action = refuseUnknownCommand
-		case command.ArgsUsage == "" && !command.SkipFlagParsing:
-			command.Action = func(c *cli.Context) error {
-				if c.Args().Present() {
-					return usageError(c, fmt.Sprintf("unexpected argument %.100q", c.Args().First()))
-				}
-				return action(c)
-			}
+func showUsage(c *cli.Context) error {
+	cfg, err := loadConfig(c)
+	if err != nil {
+		return err
+	}
+	spans, err := lease.History(cfg)
+	if err != nil {
+		return err
+	}
+	now := time.Now()
+	period := [...]time.Time{{}, now}
+	for i, flag := range []string{"since", "until"} {
+		if !c.IsSet(flag) {
+			continue
+		}
+		var ok bool
+		if period[i], ok = parseMoment(c.String(flag), now); !ok {
+			return usageError(c, fmt.Sprintf("--%s %.60q is not a time; write 2026-03-01, 2026-03-01T09:00, 12h or 30d", flag, c.String(flag)))
 		}
 	}
+	if c.IsSet("until") && period[0].After(period[1]) {
+		return usageError(c, "--since is later than --until")
+	}
+	usage := status.Sum(spans, period[0], period[1])
+	if c.Bool("json") {
+		return jsonTo(c).Encode(usage)
+	}
+	rows := [][]string{{"USER", "JOBS", "DEVICE-HOURS"}}
+	for _, user := range usage.Users {
+		rows = append(rows, []string{user.User, strconv.Itoa(user.Jobs), fmt.Sprintf("%.2f", float64(user.DeviceSeconds)/3600)})
+	}
+	return printTable(c.App.Writer, rows)
 }
 
-func refuseUnknownCommand(c *cli.Context) error {
-	var names []string
-	for _, command := range c.Command.VisibleCommands() {
-		names = append(names, command.Name)
+// parseMoment reads a time with no zone as local time.
+func parseMoment(text string, now time.Time) (moment time.Time, ok bool) {
+	text = strings.TrimSpace(text)
+	if ago, err := time.ParseDuration(strings.ToLower(text)); err == nil && text != "0" {
+		return now.Add(-ago.Abs()), true
 	}
-	if !c.Args().Present() {
-		return usageError(c, "name a command: "+strings.Join(names, ", "))
+	if number, inDays := strings.CutSuffix(strings.ToLower(text), "d"); inDays {
+		days, err := strconv.ParseUint(number, 10, 16)
+		return now.AddDate(0, 0, -int(days)), err == nil
 	}
-	nearest, _ := suggest.Nearest(c.Args().First(), names)
-	return usageError(c, fmt.Sprintf("unknown command %.100q (did you mean %q?)", c.Args().First(), nearest))
-}
-
-// flagsFirst lets flags follow arguments, as in `drain gpu=0 --reason hot`,
-// where the library would stop at the first argument. What follows the first
-// argument of run belongs to the command that it starts.
-func flagsFirst(app *cli.App, args []string) []string {
-	current := &cli.Command{Flags: app.Flags, Subcommands: app.Commands}
-	ordered, arguments := slices.Clone(args[:1]), []string{"--"}
-	for at := 1; at < len(args); at++ {
-		arg := args[at]
-		switch child := current.Command(arg); {
-		case current.Name == "run" || current.SkipFlagParsing:
-			return args
-		case arg == "--":
-			arguments, at = append(arguments, args[at+1:]...), len(args)
-		case strings.HasPrefix(arg, "-") && arg != "-":
-			if ordered = append(ordered, arg); takesValue(current, strings.TrimLeft(arg, "-")) {
-				if at++; at == len(args) {
-					return ordered // for the library to refuse
-				}
-				ordered = append(ordered, args[at])
-			}
-		case child != nil && len(arguments) == 1:
-			ordered, current = append(ordered, arg), child
-		default:
-			arguments = append(arguments, arg)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if moment, err := time.ParseInLocation(layout, strings.ToUpper(strings.Replace(text, " ", "T", 1)), time.Local); err == nil {
+			return moment, true
 		}
 	}
-	if len(arguments) == 1 || len(current.Subcommands) > 0 {
-		return args
-	}
-	return append(ordered, arguments...)
-}
-
-func takesValue(command *cli.Command, name string) bool {
-	return slices.ContainsFunc(command.Flags, func(flag cli.Flag) bool {
-		described, ok := flag.(cli.DocGenerationFlag)
-		return ok && described.TakesValue() && slices.Contains(flag.Names(), name)
-	})
+	return moment, false
 }

@@ -51,7 +51,7 @@ func TakeAssigned(cfg *config.Config, inv devices.Inventory, assignment Assignme
 }
 
 // resolveAssigned marks the assigned devices, by the same rules as devices that a request names.
-// It returns why any optional ones were left out.
+// A scheduler knows nothing of the queue, and passes it. It returns why any optional ones were left out.
 func (r *resolver) resolveAssigned(a *Assignment) (skipped []error, err error) {
 	for _, item := range a.Request() {
 		positions, exists := r.match(item)
@@ -59,14 +59,11 @@ func (r *resolver) resolveAssigned(a *Assignment) (skipped []error, err error) {
 			return nil, r.unknown(item)
 		}
 		at := positions[0]
-		device, wanted, why := r.inv.Devices[at], shared, r.obstacleToSharing(at)
+		device, wanted := r.inv.Devices[at], shared
 		if device.In(a.Exclusive) {
 			wanted = exclusive
 		}
-		if why == noObstacle && wanted == exclusive && r.usage.Used(at) {
-			why = inUse
-		}
-		switch {
+		switch why := r.obstacleTo(at, wanted, 0); {
 		case why == noObstacle:
 			r.marks[at] = wanted
 		case device.In(a.Optional):

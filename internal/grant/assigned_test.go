@@ -42,7 +42,7 @@ func TestAssignedDevicesObeyTheSameRules(t *testing.T) {
 func TestAnAssignedDevicesRefusalAdvisesTheOperator(t *testing.T) {
 	h := newHost(t, 5, 0)
 	gpus := h.inv.Devices
-	h.gets("owner", "gpu:1", "gpu=0")
+	h.gets("owner", "gpu=0+exclusive", "gpu=0")
 	h.gets("sharer", "gpu=1", "gpu=1")
 	testrig.Check(t, lease.DrainDevices(h.cfg, gpus[2:3], "root", "ECC errors"))
 	gpus[3].Problem = "it fell off the bus"

@@ -1,6 +1,7 @@
 package grant
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -13,123 +14,148 @@ import (
 const manyLeased = 64
 
 func (r *resolver) takeCount(item devices.Item) error {
-	pool, needed := r.pool(item.Kind), r.neededByQueue(item.Kind)
-	if unlisted := without(pool, r.usage.Listed); len(pool)-len(unlisted) > manyLeased && r.pick(unlisted, item.Count, needed) {
+	pool, err := r.pool(item)
+	if err != nil {
+		return err
+	}
+	wanted := markFor(item)
+	open := without(pool, func(at int) bool { return r.keptForQueue(at, wanted) })
+	if unlisted := without(open, r.usage.Listed); wanted == exclusive && len(open)-len(unlisted) > manyLeased && r.pick(unlisted, item) {
 		return nil
 	}
-	if r.pick(without(pool, r.usage.Used), item.Count, needed) {
+	if r.pick(without(open, func(at int) bool { return r.rivalOn(at, wanted, item.Qualifiers.Share) != noObstacle }), item) {
 		return nil
 	}
-	return r.shortage(item, without(pool, r.unusable), needed)
+	return r.shortage(item, without(pool, r.unusable))
 }
 
-// pool lists the whole devices that a count may be given.
-func (r *resolver) pool(kind devices.Kind) []int {
-	var pool []int
-	for at, device := range r.inv.Devices {
-		if device.Kind == kind && device.Slice == nil && device.Problem == "" && r.offered(at) {
-			pool = append(pool, at)
+// pool lists the devices that a count may ever be given. It makes no system call.
+func (r *resolver) pool(item devices.Item) ([]int, error) {
+	hasRealGPU := slices.ContainsFunc(r.inv.Devices, func(d devices.Device) bool { return d.Kind == devices.GPU && !d.Integrated })
+	positions, _ := r.match(item)
+	offered := without(positions, func(at int) bool {
+		device := r.inv.Devices[at]
+		if _, isDrained := r.drains.Of(device); r.parent == nil {
+			return device.Slice != nil || device.Problem != "" || !r.allowed[at] || isDrained ||
+				r.reserved[at] || device.Integrated && hasRealGPU
 		}
+		return !r.within[at] || device.Problem != "" || r.partitioned(at) && r.within[at+1]
+	})
+	pool := without(offered, func(at int) bool { return !item.Qualifiers.Accepts(r.inv.Devices[at]) })
+	if len(pool) < item.Count && len(offered) >= item.Count {
+		return nil, r.mismatch(item, offered)
 	}
-	return pool
+	if item.Qualifiers.Share == 0 {
+		return pool, nil
+	}
+	var refusal error
+	pool = without(pool, func(at int) bool {
+		err := r.checkShareable(item, at)
+		refusal = cmp.Or(refusal, err)
+		return err != nil
+	})
+	if len(pool) < item.Count && refusal != nil {
+		return nil, refusal
+	}
+	return pool, nil
 }
 
-// neededByQueue is how many devices of a kind the count requests ahead in the queue wait for.
-func (r *resolver) neededByQueue(kind devices.Kind) (count int) {
-	for _, waiter := range r.ahead {
-		request, _ := devices.ParseRequest(waiter.Request) // Request.String wrote it
-		for _, item := range request {
-			if item.Kind == kind {
-				count += item.Count
-			}
-		}
-	}
-	return count
+// preference ranks a free device for a count; lower is better. Topology decides among equals.
+type preference struct {
+	changed, opened, partitioned uint64
+	spare                        uint64 // a share goes where it leaves the least memory over
 }
 
-// pick marks the best connected count of the free devices, provided that enough stay free for the
-// waiters ahead. To save system calls, it checks at first only the nodes of the devices that it
-// picked. If one of those is unusable, it checks them all and picks again.
-func (r *resolver) pick(free []int, count, needed int) bool {
-	if free = without(free, r.queuedFor.Listed); needed > 0 {
-		free = without(free, r.unusable)
+func (r *resolver) preference(at int, item devices.Item) (p preference) {
+	if !slices.Contains(r.former, at) {
+		p.changed = 1
 	}
-	for len(free) >= count+needed {
-		// A GPU that is partitioned into MIG instances is the last resort.
-		among := without(free, r.partitioned)
-		if len(among) < count {
-			among = free
-		}
-		list := make([]devices.Device, len(among))
-		for i, at := range among {
-			list[i] = r.inv.Devices[at]
-		}
-		picked := topology.Pick(list, count)
-		if slices.ContainsFunc(picked, func(i int) bool { return r.unusable(among[i]) }) {
+	if slices.Contains(r.opened, at) && !r.usage.Used(at) {
+		p.opened = 1
+	}
+	if r.partitioned(at) {
+		p.partitioned = 1
+	}
+	if item.Qualifiers.Share > 0 {
+		p.spare = r.unpromised(at)
+	}
+	return p
+}
+
+func (a preference) compare(b preference) int {
+	return cmp.Or(cmp.Compare(a.changed, b.changed), cmp.Compare(a.opened, b.opened),
+		cmp.Compare(a.partitioned, b.partitioned), cmp.Compare(a.spare, b.spare))
+}
+
+// pick marks the best of the free devices, if there are enough. To save system calls, it checks at first
+// only the nodes of the devices that it picked. If one of those is unusable, it checks them all and picks again.
+func (r *resolver) pick(free []int, item devices.Item) bool {
+	for len(free) >= item.Count {
+		picked := r.best(free, item)
+		if slices.ContainsFunc(picked, r.unusable) {
 			free = without(free, r.unusable)
 			continue
 		}
-		for _, i := range picked {
-			r.marks[among[i]] = exclusive
+		for _, at := range picked {
+			r.marks[at] = markFor(item)
 		}
+		r.hadChoice = r.hadChoice || len(free) > item.Count
 		return true
 	}
 	return false
 }
 
+// best takes the most preferred devices. Among equals it takes the best connected, and then the highest
+// indices, because Docker's --gpus N asks for the lowest.
+func (r *resolver) best(free []int, item devices.Item) (picked []int) {
+	ranks := make([]preference, len(r.inv.Devices))
+	for _, at := range free {
+		ranks[at] = r.preference(at, item)
+	}
+	free = slices.SortedFunc(slices.Values(free), func(a, b int) int { return cmp.Or(ranks[a].compare(ranks[b]), b-a) })
+	var equals []int
+	var list []devices.Device
+	for _, at := range free {
+		switch order := ranks[at].compare(ranks[free[item.Count-1]]); {
+		case order < 0:
+			picked = append(picked, at)
+		case order == 0:
+			equals, list = append(equals, at), append(list, r.inv.Devices[at])
+		}
+	}
+	for _, i := range topology.Pick(list, item.Count-len(picked)) {
+		picked = append(picked, equals[i])
+	}
+	return picked
+}
+
 // shortage explains why a count does not fit. The numbers in its message count devices, not holders.
-func (r *resolver) shortage(item devices.Item, pool []int, needed int) error {
+func (r *resolver) shortage(item devices.Item, pool []int) error {
 	if len(pool) < item.Count {
-		return r.unavailable(item.Kind, fmt.Sprintf("%s: only %d available on this host, even with none in use", item, len(pool)))
+		return r.tooFew(item, len(pool))
 	}
 	var used []int
-	free, freeing := 0, 0
+	wanted, obtainable, freeing := markFor(item), 0, 0
 	for _, at := range pool {
-		switch {
-		case r.usage.Used(at):
+		r.marks[at] = needed
+		free := r.rivalOn(at, wanted, item.Qualifiers.Share) == noObstacle
+		if !free {
 			used = append(used, at)
-			if !r.queuedFor.Listed(at) && r.usage.BeingFreed(at) {
-				freeing++
-			}
-		case !r.queuedFor.Listed(at):
-			free++
+		}
+		switch {
+		case r.keptForQueue(at, wanted):
+		case free:
+			obtainable++
+		case r.usage.BeingFreed(at):
+			freeing++
 		}
 	}
 	reason := fmt.Sprintf("%s: %d of %d free", item, len(pool)-len(used), len(pool))
 	if freeing > 0 {
 		reason += fmt.Sprintf(", %d being freed", freeing)
 	}
-	if len(r.ahead) > 0 {
-		reason += fmt.Sprintf(", %d ahead in the queue", len(r.ahead))
+	if r.ahead > 0 {
+		reason += fmt.Sprintf(", %d ahead in the queue", r.ahead)
 	}
-	return &busyError{reason: reason, fix: tryLater, holders: r.holdersOf(used...), transient: free+freeing >= item.Count+needed}
-}
-
-// overtaking makes a queued request wait if the devices that it names are needed by
-// count requests ahead of it.
-func (r *resolver) overtaking() *busyError {
-	for _, device := range r.marked(shared) {
-		needed := r.neededByQueue(device.Kind)
-		if needed == 0 {
-			continue
-		}
-		left := without(r.pool(device.Kind), func(at int) bool {
-			return r.marks[at] == shared || r.usage.Used(at) || r.unusable(at)
-		})
-		if len(left) < needed {
-			return &busyError{reason: fmt.Sprintf("%s: %d ahead in the queue", device, len(r.ahead)), fix: tryLater}
-		}
-	}
-	return nil
-}
-
-func (r *resolver) unusable(at int) bool { return !r.stat(at).Usable }
-
-// partitioned reports whether a GPU has MIG instances, which follow it in the inventory.
-func (r *resolver) partitioned(at int) bool {
-	return at+1 < len(r.inv.Devices) && r.inv.Devices[at+1].Slice != nil
-}
-
-func without(positions []int, unwanted func(at int) bool) []int {
-	return slices.DeleteFunc(slices.Clone(positions), unwanted)
+	return &busyError{reason: reason, fix: r.tryLater(), holders: r.holdersOf(used...), transient: obtainable+freeing >= item.Count}
 }

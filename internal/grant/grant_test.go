@@ -19,15 +19,15 @@ func TestIndicesShareAndCountsExclude(t *testing.T) {
 	h := newHost(t, 3, 1)
 	h.gets("a", "gpu=0", "gpu=0")
 	h.gets("b", "fpga=0,gpu=GPU-0,0", "gpu=0,fpga=0")
-	h.gets("c", "gpu:1,fpga=0", "gpu=1,fpga=0")
-	h.gets("d", "fpga=0,gpu=all", "gpu=0,gpu=2,fpga=0")
-	held := h.refuses("gpu=0-1", "gpu=1 is held exclusively by another workload")
-	if h.blockedBy(held, `container "c" has gpu=1`); errors.Is(held, ErrUnavailable) {
+	h.gets("c", "gpu:1,fpga=0", "gpu=2,fpga=0")
+	h.gets("d", "fpga=0,gpu=all", "gpu=0,gpu=1,fpga=0")
+	held := h.refuses("gpu=1-2", "gpu=2 is held exclusively by another workload")
+	if h.blockedBy(held, `container "c" has gpu=2`); errors.Is(held, ErrUnavailable) {
 		t.Errorf("%v would make discovery run again", held)
 	}
-	h.blockedBy(h.refuses("gpu:1", "0 of 3 free", "run --wait"), `container "a" has gpu=0`, `container "d" has gpu=0,gpu=2`)
+	h.blockedBy(h.refuses("gpu:1", "0 of 3 free", "run --wait"), `container "a" has gpu=0`, `container "d" has gpu=0,gpu=1`)
 	h.end("c")
-	h.gets("e", "gpu:1", "gpu=1")
+	h.gets("e", "gpu:1", "gpu=2")
 }
 
 func TestARefusalTakesNothing(t *testing.T) {
@@ -97,7 +97,7 @@ func TestPolicyAndDrainsKnowMIGInstances(t *testing.T) {
 func TestALeaseFollowsItsDevice(t *testing.T) {
 	h := newHost(t, 3, 0)
 	h.gets("a", "gpu=0", "gpu=0")
-	h.gets("b", "gpu:1", "gpu=1")
+	h.gets("b", "gpu=1+exclusive", "gpu=1")
 	h.inv.Devices = slices.Delete(h.inv.Devices, 0, 1)
 	h.inv.Devices[0].Index, h.inv.Devices[1].Index = 0, 1
 	h.blockedBy(h.refuses("gpu=0"), `container "b"`)
@@ -108,7 +108,7 @@ func TestALeaseFollowsItsDevice(t *testing.T) {
 
 func TestALiveContainerKeepsItsKey(t *testing.T) {
 	h := newHost(t, 2, 0)
-	h.gets("a", "gpu:1", "gpu=0")
+	h.gets("a", "gpu=0+exclusive", "gpu=0")
 	twin := h.holder("twin")
 	twin.Key = "a"
 	if got := outcome(Take(h.cfg, h.inv, h.request("gpu:1"), twin)); !strings.Contains(got, "already exists and holds gpu=0") {
@@ -122,7 +122,7 @@ func TestALiveContainerKeepsItsKey(t *testing.T) {
 
 func TestPreviewAndRootlessTakeNothing(t *testing.T) {
 	h := newHost(t, 2, 0)
-	h.gets("a", "gpu:1", "gpu=0")
+	h.gets("a", "gpu=0+exclusive", "gpu=0")
 	for got, want := range map[string]string{
 		outcome(Preview(h.cfg, h.inv, h.request("gpu:1"))):    "gpu=1",
 		outcome(Preview(h.cfg, h.inv, h.request("gpu=0"))):    "refused: gpu=0 is held",
@@ -138,7 +138,7 @@ func TestPreviewAndRootlessTakeNothing(t *testing.T) {
 
 func TestDevicesBeingFreedAreCountedOnce(t *testing.T) {
 	h := newHost(t, 4, 0)
-	h.gets("one", "gpu:2", "gpu=0,gpu=1")
+	h.gets("one", "gpu:2+among=0-1", "gpu=0,gpu=1")
 	h.gets("two", "gpu=2,3", "gpu=2,gpu=3")
 	h.gets("three", "gpu=3", "gpu=3")
 	testrig.Check(t, lease.MarkStopping(h.cfg, "one"))
@@ -158,7 +158,7 @@ func TestDevicesBeingFreedAreCountedOnce(t *testing.T) {
 
 func TestACrowdedHostStillFindsWhatTheDeadLeft(t *testing.T) {
 	h := newHost(t, manyLeased+3, 0)
-	h.gets("a", "gpu:1", "gpu=0")
+	h.gets("a", "gpu:1+among=0", "gpu=0")
 	h.gets("b", fmt.Sprint("gpu=1-", manyLeased+1), outcome(h.inv.Devices[1:manyLeased+2], nil))
 	h.end("a")
 	h.gets("c", "gpu:2", fmt.Sprint("gpu=0,gpu=", manyLeased+2))

@@ -59,11 +59,16 @@ func (h *host) request(text string) devices.Request {
 	return request
 }
 
+// holder has an owner if its name is such as alice/1.
 func (h *host) holder(name string) lease.Holder {
 	if h.holders[name] == nil {
 		h.holders[name] = testrig.Start(h.t, exec.Command("sleep", "1000"))
 	}
-	return lease.Holder{Key: name, Container: name, Pid: h.holders[name].Pid()}
+	owner, _, _ := strings.Cut(name, "/")
+	if owner == name {
+		owner = ""
+	}
+	return lease.Holder{Key: name, Container: name, Owner: owner, Pid: h.holders[name].Pid()}
 }
 
 func (h *host) end(name string) {

@@ -1,6 +1,7 @@
 package grant
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -28,7 +29,7 @@ func TestAnyOrderOfRequestsKeepsCountsExclusive(t *testing.T) {
 		exclusive bool
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		if err := os.RemoveAll(h.cfg.StateDir); err != nil {
+		if err := errors.Join(os.RemoveAll(h.cfg.StateDir), os.RemoveAll(h.cfg.DataDir)); err != nil {
 			t.Fatal(err)
 		}
 		model := map[string]holding{}

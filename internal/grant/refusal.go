@@ -20,7 +20,6 @@ const (
 	maxListed = 16
 
 	seeHolders = "accelgate status and the audit log name the holders"
-	tryLater   = "try again later, or queue with accelgate run --wait"
 )
 
 type unavailableError struct{ text string }
@@ -34,7 +33,7 @@ type busyError struct {
 	reason, fix string
 	holders     func() string // nil if only the queue is in the way
 	transient   bool          // the holders are stopping, so a short wait will do
-	ahead       int           // the number of waiters before this request
+	overQuota   bool          // the owner's own leases are in the way
 }
 
 func (e *busyError) Error() string { return e.reason + "; " + e.fix + "; " + seeHolders }
@@ -52,20 +51,38 @@ type obstacle int
 
 const (
 	noObstacle obstacle = iota
+	outsideLease
 	forbidden
 	drained
 	unusable
+
 	heldExclusively
 	inUse // by a shared lease, which stops only a workload that needs the device exclusively
+	dividedIntoShares
+	memoryPromised
+	queuedFor
 )
+
+// passes reports whether waiting can remove the obstacle.
+func (o obstacle) passes() bool { return o >= heldExclusively }
+
+// tryLater is the advice for busy devices.
+func (r *resolver) tryLater() string {
+	if r.holder.Type == lease.Container {
+		return "try again later, or queue with accelgate run --wait and pass ACCELGATE_LEASE to the container"
+	}
+	return "try again later, or queue with accelgate run --wait"
+}
 
 // outOfService returns the obstacle that applies whoever holds the device.
 func (r *resolver) outOfService(at int) obstacle {
 	_, isDrained := r.drains.Of(r.inv.Devices[at])
 	switch {
-	case !r.allowed[at]:
+	case r.parent != nil && !r.within[at]:
+		return outsideLease
+	case r.parent == nil && !r.allowed[at]: // a lease keeps its devices, for its members too
 		return forbidden
-	case isDrained:
+	case r.parent == nil && isDrained:
 		return drained
 	case r.unusable(at):
 		return unusable
@@ -76,6 +93,14 @@ func (r *resolver) outOfService(at int) obstacle {
 // describeObstacle completes the sentence "gpu=2 is ...".
 func (r *resolver) describeObstacle(at int, why obstacle) string {
 	switch drain, _ := r.drains.Of(r.inv.Devices[at]); {
+	case why == outsideLease:
+		return "not in the lease that is joined"
+	case why == dividedIntoShares:
+		return "divided into shares"
+	case why == memoryPromised:
+		return "short of memory that is not promised to other workloads"
+	case why == queuedFor:
+		return fmt.Sprintf("kept for those that wait (%d ahead in the queue)", r.ahead)
 	case why == forbidden:
 		return "not in policy.allowed"
 	case why == drained && drain.Reason == "":
@@ -95,8 +120,12 @@ func (r *resolver) refuseNamed(at int, why obstacle) error {
 	device := r.inv.Devices[at]
 	reason := fmt.Sprintf("%s is %s", device, r.describeObstacle(at, why))
 	switch why {
+	case outsideLease:
+		return fmt.Errorf("%s, which has %s; ask for one of those", reason, joinSome(r.parent.Names(), ","))
+	case queuedFor:
+		return &busyError{reason: reason, fix: r.tryLater()}
 	case forbidden:
-		return fmt.Errorf("%s, which is %.200q; ask for one of those, or add it there", reason, r.policy)
+		return fmt.Errorf("%s, which is %.200q; ask for one of those, or add it there", reason, r.cfg.Policy.Allowed)
 	case drained:
 		return fmt.Errorf("%s; ask for another, or put it back with %s", reason, r.resumeCommand(at))
 	case unusable:
@@ -145,6 +174,27 @@ func (r *resolver) unknown(item devices.Item) error {
 	return r.unavailable(item.Kind, cause)
 }
 
+// mismatch refuses an item whose qualifiers too few of the devices meet, and says what those devices are.
+func (r *resolver) mismatch(item devices.Item, positions []int) error {
+	parts := make([]string, len(positions))
+	for i, at := range positions {
+		device, memory := r.inv.Devices[at], "unknown memory"
+		if device.MemoryBytes > 0 {
+			memory = fmt.Sprintf("%.1fG", float64(device.MemoryBytes/1e8)/10)
+		}
+		parts[i] = fmt.Sprintf("%s is %s", device, strings.TrimSpace(fmt.Sprintf("%s %.80s with %s", device.Vendor, device.Model, memory)))
+	}
+	return fmt.Errorf("%.200s: too few devices meet its qualifiers; %s; see accelgate list", item, printable.Line(joinSome(parts, ", ")))
+}
+
+// tooFew refuses a count that is larger than the number of devices that it could ever be given.
+func (r *resolver) tooFew(item devices.Item, available int) error {
+	if r.parent != nil {
+		return fmt.Errorf("%s: the lease that is joined has only %s; ask for fewer", item, joinSome(r.parent.Names(), ","))
+	}
+	return r.unavailable(item.Kind, fmt.Sprintf("%s: only %d available on this host, even with none in use", item, available))
+}
+
 // unavailable adds to a cause the devices that exist, and any failures of discovery.
 func (r *resolver) unavailable(kind devices.Kind, cause string) error {
 	var same, others []string
@@ -179,6 +229,10 @@ func (r *resolver) describe(at int) string {
 		return fmt.Sprintf("%s (drained: %.200q)", device, drain.Reason)
 	case why != noObstacle:
 		return fmt.Sprintf("%s (%s)", device, r.describeObstacle(at, why))
+	case r.reserved[at]:
+		return fmt.Sprintf("%s (in allocation.reserved)", device)
+	case device.Integrated:
+		return fmt.Sprintf("%s (integrated graphics)", device)
 	case device.ID != "":
 		return fmt.Sprintf("%s (%.80s)", device, device.ID)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"accelgate/config"
 	"accelgate/devices"
 	"accelgate/internal/grant/lease"
 )
@@ -17,71 +16,29 @@ const (
 	untouched mark = iota
 	shared
 	exclusive
-	awaited // named by the request, but held exclusively by another workload
+	portion   // a share of its memory
+	monitored // opened with no lease
+	awaited   // named to be shared, but held by another workload
+	needed    // one of the devices that a request which does not fit could be given
 )
 
-// resolver answers one request from one view of the ledger. It identifies a device
-// by its position in inv.Devices, called "at", which differs from the device's Index.
+// resolver answers one request.
 type resolver struct {
-	policy    string
-	inv       devices.Inventory
-	allowed   []bool
-	statCache map[int]devices.Device
-	marks     []mark
-	drains    lease.DrainList
+	*view
+	*scope
+	holder lease.Holder // empty for a preview
+	marks  []mark
+	queues bool // the request waits in the queue, and so never passes those ahead
 
-	usage     lease.Usage
-	ahead     []*lease.Lease // the waiters before this request
-	queuedFor lease.Usage    // the devices that those waiters name
-	queues    bool           // this request waits in the queue too
-
-	keeps bool // the caller makes the lease outlive its holder, as +keep asks
+	// These only steer a count's choice.
+	former    []int // the devices of the holder's last lease
+	restarts  bool  // that lease was kept for the holder, so the queue has no claim on them
+	opened    []int // the devices that a process has open
+	hadChoice bool  // more devices were free than a count needed
 }
 
-func newResolver(cfg *config.Config, inv devices.Inventory, ledger *lease.Ledger, key string) (*resolver, error) {
-	drains, err := lease.Drains(cfg)
-	if err != nil {
-		return nil, err
-	}
-	size, locator, ahead := len(inv.Devices), lease.NewLocator(inv.Devices), ledger.Ahead(key)
-	r := &resolver{
-		policy: cfg.Policy.Allowed, inv: inv,
-		allowed: PolicyAllows(cfg, inv), statCache: map[int]devices.Device{}, marks: make([]mark, size), drains: drains,
-		usage: locator.Survey(ledger.Held()), ahead: ahead, queuedFor: locator.Survey(ahead),
-	}
-	return r, nil
-}
-
-// match returns the positions of the devices that an item names.
-func (r *resolver) match(item devices.Item) (positions []int, complete bool) {
-	matched, complete := r.inv.Match(item) // in the inventory's order
-	for at := 0; len(positions) < len(matched); at++ {
-		if r.inv.Devices[at].Key() == matched[len(positions)].Key() {
-			positions = append(positions, at)
-		}
-	}
-	return positions, complete
-}
-
-// PolicyAllows says of each device of the inventory whether policy.allowed lets it be
-// handed out. A GPU's MIG instances are allowed with it.
-func PolicyAllows(cfg *config.Config, inv devices.Inventory) []bool {
-	kinds, named := map[devices.Kind]bool{}, map[devices.Key]bool{}
-	for _, item := range cfg.AllowedDevices() {
-		if item.All {
-			kinds[item.Kind] = true
-			continue
-		}
-		matched, _ := inv.Match(item)
-		for _, device := range matched {
-			named[device.Key()] = true
-		}
-	}
-	allowed := make([]bool, len(inv.Devices))
-	for at, device := range inv.Devices {
-		allowed[at] = kinds[device.Kind] || named[device.Key()] || named[device.PhysicalKey()]
-	}
-	return allowed
+func (v *view) resolver(holder lease.Holder, parent *lease.Lease) *resolver {
+	return &resolver{view: v, scope: v.scopeOf(parent), holder: holder, marks: make([]mark, len(v.inv.Devices))}
 }
 
 // resolve marks the request's devices. If several items are refused, it reports the
@@ -89,19 +46,7 @@ func PolicyAllows(cfg *config.Config, inv devices.Inventory) []bool {
 func (r *resolver) resolve(request devices.Request) error {
 	var first *busyError
 	for _, item := range request {
-		var err error
-		switch {
-		case item.Qualifiers.Keep > 0 && !r.keeps:
-			err = fmt.Errorf("%.200s: only a container that is restarted can use +keep; leave it out", item)
-		case item.Qualifiers != devices.Qualifiers{Keep: item.Qualifiers.Keep}:
-			err = fmt.Errorf("%.200s: this version grants no qualifier; leave it out", item)
-		case item.Count > 0:
-			err = r.takeCount(item)
-		case item.All:
-			err = r.takeAll(item)
-		default:
-			err = r.takeNamed(item)
-		}
+		err := r.resolveItem(item)
 		busy, ok := errors.AsType[*busyError](err)
 		if err != nil && !ok {
 			return err
@@ -110,78 +55,190 @@ func (r *resolver) resolve(request devices.Request) error {
 			first = busy
 		}
 	}
-	if first == nil && r.queues {
-		first = r.overtaking()
+	if err := r.checkQuota(request); err != nil {
+		return err
 	}
 	if first == nil {
 		return nil
 	}
-	first.ahead = len(r.ahead)
 	return first
 }
 
-func (r *resolver) takeNamed(item devices.Item) (busy error) {
+func (r *resolver) resolveItem(item devices.Item) error {
+	switch {
+	case item.Qualifiers.Keep > 0 && r.holder.Type != "" && r.holder.Type != lease.Container && r.holder.Type != lease.Kubernetes:
+		return fmt.Errorf("%.200s: only a container that is restarted can use +keep; leave it out", item)
+	case item.Qualifiers.Monitor:
+		return r.takeMonitored(item)
+	case item.Count > 0:
+		return r.takeCount(item)
+	case item.All:
+		return r.takeAll(item)
+	}
 	positions, complete := r.match(item)
 	if !complete {
 		return r.unknown(item)
 	}
+	if at := slices.IndexFunc(positions, func(at int) bool { return !item.Qualifiers.Accepts(r.inv.Devices[at]) }); at >= 0 {
+		return r.mismatch(item, positions[at:at+1])
+	}
+	return r.takeEach(item, positions)
+}
+
+func markFor(item devices.Item) mark {
+	switch {
+	case item.Qualifiers.Share > 0:
+		return portion
+	case item.Qualifiers.Exclusive || item.Count > 0:
+		return exclusive
+	}
+	return shared
+}
+
+// takeEach marks all of the devices.
+func (r *resolver) takeEach(item devices.Item, positions []int) (busy error) {
+	wanted := markFor(item)
 	for _, at := range positions {
-		switch why := r.obstacleToSharing(at); why {
-		case noObstacle:
-			r.marks[at] = shared
-		case heldExclusively:
+		if wanted == portion {
+			if err := r.checkShareable(item, at); err != nil {
+				return err
+			}
+		}
+		switch why := r.obstacleTo(at, wanted, item.Qualifiers.Share); {
+		case why == noObstacle:
+			r.setMark(at, wanted)
+		case !why.passes():
+			return r.refuseNamed(at, why)
+		case wanted == shared:
 			r.marks[at], busy = awaited, r.refuseNamed(at, why)
 		default:
-			return r.refuseNamed(at, why)
+			r.marks[at], busy = needed, r.refuseNamed(at, why)
 		}
 	}
 	return busy
 }
 
-func (r *resolver) obstacleToSharing(at int) obstacle {
-	why := r.outOfService(at)
-	if why == noObstacle && r.usage.Owner(at) != nil {
-		return heldExclusively
+// setMark keeps the stronger mark of a device that two items name.
+func (r *resolver) setMark(at int, wanted mark) { r.marks[at] = max(r.marks[at], wanted) }
+
+// obstacleTo says why the request cannot have a device in that way now.
+func (r *resolver) obstacleTo(at int, wanted mark, share uint64) obstacle {
+	if why := r.outOfService(at); why != noObstacle {
+		return why
 	}
-	return why
+	if why := r.rivalOn(at, wanted, share); why != noObstacle {
+		return why
+	}
+	if r.keptForQueue(at, wanted) {
+		return queuedFor
+	}
+	return noObstacle
 }
 
+// rivalOn is the obstacle that other leases are. Members of one lease keep only counts and shares from each other's devices.
+func (r *resolver) rivalOn(at int, wanted mark, share uint64) obstacle {
+	switch {
+	case r.parent == nil && r.usage.Owner(at) != nil:
+		return heldExclusively
+	case wanted == exclusive && r.usage.Used(at):
+		return inUse
+	case wanted == shared && r.inv.Devices[at].Kind == devices.GPU && r.usage.HasShares(at):
+		return dividedIntoShares
+	case wanted == portion && r.unpromised(at) < share:
+		return memoryPromised
+	}
+	return noObstacle
+}
+
+// keptForQueue reports whether taking the device would delay a waiter that is ahead. A request that
+// only shares devices by name passes the queue, unless it waits itself or allocation.strict_queue is set.
+func (r *resolver) keptForQueue(at int, wanted mark) bool {
+	switch {
+	case r.restarts && slices.Contains(r.former, at):
+		return false
+	case wanted == shared:
+		return r.claims[at] == claimedWhole && (r.queues || r.cfg.Allocation.StrictQueue)
+	}
+	return r.claims[at] != unclaimed
+}
+
+// takeAll takes the devices that nobody holds exclusively. With +exclusive or +share it needs every one that is in service.
 func (r *resolver) takeAll(item devices.Item) error {
 	positions, _ := r.match(item)
-	var held []int
-	granted := false
-	for _, at := range positions {
-		if why := r.obstacleToSharing(at); why == noObstacle {
-			r.marks[at], granted = shared, true
-		} else if why == heldExclusively {
-			held = append(held, at)
-		}
-	}
-	if granted {
-		return nil
-	}
-	if len(held) == 0 {
+	positions = without(positions, func(at int) bool { return r.outOfService(at) != noObstacle })
+	if len(positions) == 0 {
 		return r.unavailable(item.Kind, fmt.Sprintf("%s: no %s is available", item, noun(item)))
 	}
-	for _, at := range held {
+	accepted := without(positions, func(at int) bool { return !item.Qualifiers.Accepts(r.inv.Devices[at]) })
+	if len(accepted) == 0 {
+		return r.mismatch(item, positions)
+	}
+	if markFor(item) != shared {
+		return r.takeEach(item, accepted)
+	}
+	if open := without(accepted, func(at int) bool { return r.rivalOn(at, shared, 0) != noObstacle }); len(open) > 0 {
+		return r.takeEach(item, open)
+	}
+	for _, at := range accepted {
 		r.marks[at] = awaited
 	}
 	reason := fmt.Sprintf("%s: every %s in service is held exclusively", item, noun(item))
-	return &busyError{reason: reason, fix: tryLater, holders: r.holdersOf(held...)}
+	return &busyError{reason: reason, fix: r.tryLater(), holders: r.holdersOf(accepted...)}
 }
 
-// offered reports whether a device is allowed and not drained. Unlike outOfService, it makes no system call.
-func (r *resolver) offered(at int) bool {
-	_, isDrained := r.drains.Of(r.inv.Devices[at])
-	return r.allowed[at] && !isDrained
-}
-
-// stat returns the device with its nodes as they are now. It reads them only once.
-func (r *resolver) stat(at int) devices.Device {
-	if _, done := r.statCache[at]; !done {
-		r.statCache[at] = r.inv.Devices[at].Stat()
+// takeMonitored ignores leases and drains: a monitor is there to see busy and failing devices.
+func (r *resolver) takeMonitored(item devices.Item) error {
+	if !r.cfg.Policy.AllowMonitor {
+		return fmt.Errorf("%.200s: +monitor opens devices whoever holds them, and this host does not allow that; "+
+			"set policy.allow_monitor = true", item)
 	}
-	return r.statCache[at]
+	positions, complete := r.match(item)
+	if !complete {
+		return r.unknown(item)
+	}
+	found := false
+	for _, at := range positions {
+		switch why := r.outOfService(at); {
+		case !item.Qualifiers.Accepts(r.inv.Devices[at]):
+			if !item.All {
+				return r.mismatch(item, []int{at})
+			}
+		case why == noObstacle || why == drained && !r.unusable(at):
+			r.marks[at], found = monitored, true
+		case !item.All:
+			return r.refuseNamed(at, why)
+		}
+	}
+	if !found {
+		return r.unavailable(item.Kind, fmt.Sprintf("%s: no %s is available", item, noun(item)))
+	}
+	return nil
+}
+
+// granted lists the devices that the workload may open.
+func (r *resolver) granted() []devices.Device { return r.marked(shared, exclusive, portion, monitored) }
+
+// toLease splits the devices that get a lease by whether other workloads must keep off them. A member of
+// a lease holds each device as that lease does.
+func (r *resolver) toLease() (alone, together []devices.Device) {
+	var parentOwns []int
+	if r.parent != nil {
+		for ref := range r.parent.Refs() {
+			if ref.Exclusive {
+				parentOwns = append(parentOwns, r.locator.Find(ref)...)
+			}
+		}
+	}
+	for at, mark := range r.marks {
+		switch {
+		case mark != shared && mark != exclusive && mark != portion:
+		case r.parent == nil && mark == exclusive || slices.Contains(parentOwns, at):
+			alone = append(alone, r.stat(at))
+		default:
+			together = append(together, r.stat(at))
+		}
+	}
+	return alone, together
 }
 
 func (r *resolver) marked(marks ...mark) []devices.Device {

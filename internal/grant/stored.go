@@ -6,7 +6,11 @@ import (
 	"accelgate/devices"
 )
 
-const maxStoredRequest = 2048
+const (
+	maxStoredRequest = 2048
+	// Qualifiers let a tenant spell "all" in any number of ways too.
+	maxStoredItems = 8
+)
 
 // storedRequest is the text that the ledger keeps of a request. A tenant can spell one device in
 // thousands of ways, and every start reads the ledger. So a long request is replaced by its
@@ -16,21 +20,27 @@ func storedRequest(inv devices.Inventory, request devices.Request) string {
 		return text
 	}
 	var short devices.Request
-	named := map[devices.Key]bool{}
+	named := map[devices.Key]devices.Qualifiers{}
 	for _, item := range request {
 		if item.Count == 0 && !item.All {
+			// These qualifiers say how the devices are held. Any others have done their work once the request is accepted.
+			held := devices.Qualifiers{Exclusive: item.Qualifiers.Exclusive, Share: item.Qualifiers.Share}
 			matched, _ := inv.Match(item) // a request with an unknown device is refused, and never stored
 			for _, device := range matched {
-				named[device.Key()] = true
+				if !named[device.Key()].Exclusive {
+					named[device.Key()] = held
+				}
 			}
-		} else if !slices.Contains(short, item) {
+		} else if len(short) < maxStoredItems && !slices.Contains(short, item) {
 			short = append(short, item)
 		}
 	}
 	var ranges devices.Request
 	for _, device := range inv.Devices {
-		switch item, last := itemFor(device), len(ranges)-1; {
-		case !named[device.Key()]:
+		item, isNamed := itemFor(device), false
+		item.Qualifiers, isNamed = named[device.Key()]
+		switch last := len(ranges) - 1; {
+		case !isNamed:
 		case last >= 0 && continues(ranges[last], item):
 			ranges[last].Last++
 		default:
@@ -42,5 +52,6 @@ func storedRequest(inv devices.Inventory, request devices.Request) string {
 
 // continues reports whether an index is the one that follows a range.
 func continues(before, next devices.Item) bool {
-	return before.Kind == next.Kind && before.Last+1 == next.First && before.Slice == nil && next.Slice == nil
+	return before.Kind == next.Kind && before.Last+1 == next.First && before.Slice == nil && next.Slice == nil &&
+		before.Qualifiers == next.Qualifiers
 }

@@ -55,7 +55,8 @@ func readFresh(cfg *config.Config, dir string, since time.Time) (inv devices.Inv
 		return devices.Inventory{}, false
 	}
 	built := time.Unix(0, cached.Built)
-	if built.Before(since) || hasErrors(inv) && time.Since(built).Abs() > lifetimeWithErrors {
+	// A cache from the future, after the clock was set back, must not keep discovery from running again.
+	if built.Before(since) || since.Unix() > 0 && built.After(time.Now()) || hasErrors(inv) && time.Since(built).Abs() > lifetimeWithErrors {
 		return inv, false
 	}
 	return inv, cached.Fingerprint == fingerprint(cfg, inv.Watch, cached.Inventory)

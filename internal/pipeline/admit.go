@@ -3,7 +3,9 @@
 package pipeline
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 
 	"accelgate/config"
 	"accelgate/devices"
@@ -12,6 +14,7 @@ import (
 	"accelgate/internal/inventory"
 	"accelgate/internal/plan"
 	"accelgate/internal/plan/driverfiles"
+	"accelgate/internal/plan/memorylimit"
 	"accelgate/internal/sys/proc"
 )
 
@@ -23,7 +26,7 @@ import (
 func Admit(cfg *config.Config, w Workload) (devices.Plan, error) {
 	result, err := admit(cfg, &w, w.cachedInventory)
 	if w.Mode != Describe && inventoryMayBeStale(err) {
-		result, err = admit(cfg, &w, inventory.Reload)
+		result, err = admit(cmp.Or(w.current, cfg), &w, inventory.Reload)
 	}
 	if _, ok := errors.AsType[optionalDriverError](err); ok {
 		return result, nil
@@ -51,34 +54,48 @@ func admit(cfg *config.Config, w *Workload, load func(*config.Config) (devices.I
 		return nothing, w.markOptional(err)
 	}
 
-	// 2. Request: what the workload asked for, or what its scheduler assigned to it.
+	// 2. Request: what the workload asked for, what its scheduler assigned to it, or the lease that it joins.
 	var assignment grant.Assignment
 	if w.Mode == Assigned {
 		if assignment, err = w.Assign(inv); err != nil {
 			return nothing, err
 		}
 		w.Request = assignment.Request()
+	} else if w.Holder.Joining() {
+		joined, err := grant.Joined(cfg, inv, w.Request, w.Holder)
+		if err != nil {
+			return nothing, err
+		}
+		w.Request = joined
 	}
 
 	// 3. Grant: policy, drains and other workloads' leases decide which devices it gets.
-	granted, err := w.grant(cfg, inv, assignment)
-	if err != nil || w.DevicesOnly {
+	// A workload that had to wait goes on with the config and the inventory of the moment at which it starts.
+	admitted, err := w.grant(cfg, inv, assignment)
+	cfg, inv, granted := admitted.Config, admitted.Inventory, admitted.Devices
+	if w.current = cfg; err != nil || w.DevicesOnly {
 		return devices.NewPlan(granted), err
 	}
+	w.leased = w.Mode != Assigned && w.Mode.takesLease() && len(granted) > 0 && !w.Request.OnlyMonitors() && proc.HostRoot()
 
 	// 4. Plan: the device nodes, cgroup rules, driver files and environment that go with them.
 	var image *driverfiles.Image
+	env := w.Env
 	if w.Image != nil && (w.DriverOnly || len(inv.DriversOf(granted)) > 0) {
 		if image, err = w.Image(); err != nil {
 			return nothing, err
 		}
-		if capabilities, err = driverfiles.Capabilities(image.Env); err != nil {
+		env = image.Env
+		if capabilities, err = driverfiles.Capabilities(env); err != nil {
 			return nothing, err
 		}
 	}
 	result, err := plan.Build(cfg, inv, granted, plan.Options{Capabilities: capabilities, DriverOnly: w.DriverOnly})
 	if err != nil {
 		return nothing, w.markOptional(err)
+	}
+	if result.MemoryLimit, err = w.memoryLimit(inv, granted, env); err != nil {
+		return nothing, err
 	}
 	if image != nil {
 		err = driverfiles.ConfigureLoader(&result, *image)
@@ -87,24 +104,38 @@ func admit(cfg *config.Config, w *Workload, load func(*config.Config) (devices.I
 }
 
 // grant picks the function of package grant that serves the workload's mode.
-func (w *Workload) grant(cfg *config.Config, inv devices.Inventory, assignment grant.Assignment) ([]devices.Device, error) {
+func (w *Workload) grant(cfg *config.Config, inv devices.Inventory, assignment grant.Assignment) (_ grant.Admitted, err error) {
+	var granted []devices.Device
 	switch {
 	case len(w.Request) == 0:
-		return nil, nil
+	case w.leased: // by the first pass, whose plan failed
+		granted, err = grant.Again(cfg, inv, w.Holder.Key)
 	case w.Mode == Preview:
-		return grant.Preview(cfg, inv, w.Request)
+		granted, err = grant.Preview(cfg, inv, w.Request)
 	case w.Mode == Describe:
-		return grant.Describe(cfg, inv, w.Request)
+		granted, err = grant.Describe(cfg, inv, w.Request)
 	case w.Mode == Assigned:
-		return grant.TakeAssigned(cfg, inv, assignment, w.Holder)
+		granted, err = grant.TakeAssigned(cfg, inv, assignment, w.Holder)
 	case !proc.HostRoot(): // a rootless engine
-		return grant.Rootless(cfg, inv, w.Request)
+		granted, err = grant.Rootless(cfg, inv, w.Request)
 	case w.Mode == Extend:
-		return grant.TakeMore(cfg, inv, w.Request, w.Holder)
+		granted, err = grant.TakeMore(cfg, inv, w.Request, w.Holder)
 	case w.Mode == Queue:
-		return grant.Queue(w.Wait.Context, cfg, inv, w.Request, w.Holder, w.Wait.Report)
+		return grant.Queue(cfg, inv, w.Request, w.Holder, w.Wait.withInventory())
+	default:
+		granted, err = grant.Take(cfg, inv, w.Request, w.Holder)
 	}
-	return grant.Take(cfg, inv, w.Request, w.Holder)
+	return grant.Admitted{Config: cfg, Inventory: inv, Devices: granted}, err
+}
+
+// memoryLimit refuses a limit that the workload's integration would not apply.
+func (w *Workload) memoryLimit(inv devices.Inventory, granted []devices.Device, env []string) (*devices.MemoryLimit, error) {
+	limit, err := memorylimit.For(inv, granted, w.Request.Share(), env)
+	if limit != nil && w.Mode.takesLease() && (!w.LimitsMemory || !proc.HostRoot()) {
+		return nil, fmt.Errorf("a GPU memory limit cannot be enforced here, because accelgate does not control the cgroup of this %s; "+
+			"unset NVIDIA_GPU_MEMORY_LIMIT and NVIDIA_GPU_MEMORY_REQUEST", cmp.Or(w.Holder.Type, "workload"))
+	}
+	return limit, err
 }
 
 func inventoryMayBeStale(err error) bool {

@@ -79,7 +79,7 @@ func TestALeaseComesWithItsPlan(t *testing.T) {
 	if !slices.Equal(plan.Rules, []string{"c 1:5 rw"}) || !slices.Contains(plan.Env, "ACCELGATE_GRANTED=gpu=1") {
 		t.Errorf("the plan is %+v", plan)
 	}
-	h.admits(h.workload(Extend, "a", "gpu:1"), "gpu=0")
+	h.admits(h.workload(Extend, "a", "gpu=0+exclusive"), "gpu=0")
 	h.refuses(h.workload(Lease, "b", "gpu:1"), "0 of 2 free")
 	h.logged("grant a gpu=1", "grant a gpu=1 gpu=0", "refusal b")
 }
@@ -98,6 +98,12 @@ func TestAQueuedWorkloadWaitsForTheHolder(t *testing.T) {
 	h.admits(h.workload(Lease, "a", "gpu:2"), "gpu=0,gpu=1")
 	waiter := h.workload(Queue, "b", "gpu:1")
 	waiter.Wait = Wait{Context: t.Context(), Report: func(string) { testrig.Check(t, lease.Release(h.cfg, "a")) }}
+	// The config of the moment at which it starts has the last word.
+	waiter.Wait.Config = func() (*config.Config, error) {
+		edited := *h.cfg
+		edited.Allocation.Reserved = "gpu=1"
+		return &edited, nil
+	}
 	h.admits(waiter, "gpu=0")
 	h.logged("grant a gpu=0 gpu=1", "release a gpu=0 gpu=1", "grant b gpu=0")
 }

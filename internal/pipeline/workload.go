@@ -57,16 +57,39 @@ type Workload struct {
 	// Image returns the files that the driver is to be added to. It can be slow, so it is called
 	// only if there is a driver to add. The image's environment then replaces Env.
 	Image func() (*driverfiles.Image, error)
+	// LimitsMemory promises that the integration applies the plan's MemoryLimit. Otherwise a limit is refused.
+	LimitsMemory bool
+
+	leased  bool           // an earlier pass through the pipeline took the lease
+	current *config.Config // the config that pass ended with
 }
 
-// Wait is how a workload waits in the queue; see grant.Queue.
+// Wait is how a workload waits in the queue; see grant.Wait.
 type Wait struct {
 	Context context.Context
 	Report  func(reason string)
+	Check   func() error
+	// Config reads the config again.
+	Config func() (*config.Config, error)
+}
+
+func (w Wait) withInventory() grant.Wait {
+	reload := func(rediscover bool) (cfg *config.Config, inv devices.Inventory, err error) {
+		if cfg, err = w.Config(); err != nil {
+			return nil, inv, err
+		}
+		if rediscover {
+			inv, err = inventory.Reload(cfg)
+		} else {
+			inv, err = inventory.Load(cfg)
+		}
+		return cfg, inv, err
+	}
+	return grant.Wait{Context: w.Context, Report: w.Report, Check: w.Check, Reload: reload}
 }
 
 func (w *Workload) wantsNothing() bool {
-	return w.Mode != Assigned && len(w.Request) == 0 && !w.DriverOnly
+	return w.Mode != Assigned && len(w.Request) == 0 && !w.DriverOnly && !w.Holder.Joining()
 }
 
 func (w *Workload) cachedInventory(cfg *config.Config) (devices.Inventory, error) {
@@ -83,7 +106,7 @@ type optionalDriverError struct{ error }
 func (e optionalDriverError) Unwrap() error { return e.error }
 
 func (w *Workload) markOptional(err error) error {
-	if w.DriverOnly && len(w.Request) == 0 {
+	if w.DriverOnly && len(w.Request) == 0 && !w.Holder.Joining() {
 		return optionalDriverError{err}
 	}
 	return err

@@ -144,6 +144,14 @@ func (p *Process) Output() string {
 	return contents(p.stdout)
 }
 
+// Errors is the standard error so far.
+func (p *Process) Errors() string {
+	if p.Ended() {
+		return p.result.Stderr
+	}
+	return contents(p.stderr)
+}
+
 // Wait waits for the end, and kills a process that hangs.
 func (p *Process) Wait() Result {
 	select {

@@ -35,8 +35,8 @@ func StartDocker(t testing.TB, flags ...string) Docker {
 	return d
 }
 
-// StartWiredDocker is StartDocker with the wrapper as the runtime "accelgate", and the hook serving --gpus.
-func StartWiredDocker(t *testing.T, flags ...string) Docker {
+// StartConfiguredDocker is StartDocker with the wrapper as the runtime "accelgate", and the hook serving --gpus.
+func StartConfiguredDocker(t *testing.T, flags ...string) Docker {
 	t.Helper()
 	dir := Dir(t)
 	Check(t, os.Symlink(Program(t, "accelgate-hook"), dir+"/nvidia-container-runtime-hook"))

@@ -16,9 +16,9 @@ import (
 // DefaultConfig is where the programs look for their configuration.
 const DefaultConfig = "/etc/accelgate/config.toml"
 
-// StandIn is a fake device: a character device node whose major has no driver. Opening it
+// FakeDevice is a fake device: a character device node whose major has no driver. Opening it
 // gives ENXIO if the device cgroup permits that, and EPERM if not.
-type StandIn struct {
+type FakeDevice struct {
 	Kind         string
 	Index        int
 	Path         string // on the host
@@ -26,13 +26,13 @@ type StandIn struct {
 }
 
 // Name is such as "gpu0".
-func (s StandIn) Name() string { return fmt.Sprint(s.Kind, s.Index) }
+func (d FakeDevice) Name() string { return fmt.Sprint(d.Kind, d.Index) }
 
 // Inside is the node's path in a container.
-func (s StandIn) Inside() string { return "/dev/" + s.Name() }
+func (d FakeDevice) Inside() string { return "/dev/" + d.Name() }
 
 // Number is the argument that has the probe make this node for itself.
-func (s StandIn) Number() string { return fmt.Sprintf("%d:%d", s.Major, s.Minor) }
+func (d FakeDevice) Number() string { return fmt.Sprintf("%d:%d", d.Major, d.Minor) }
 
 // FreeMajor returns a character major, of those set aside for local use, that no driver has.
 func FreeMajor(t testing.TB) uint32 {
@@ -60,7 +60,7 @@ type Host struct {
 	Config            string // DefaultConfig in an Isolated test, so that every program finds it
 	StateDir, DataDir string
 	NodeDir           string // holds the nodes, each under its Name
-	Devices           []StandIn
+	Devices           []FakeDevice
 	Runtime           string // runtime.path; Debian's runc at first
 	Discovery         string // the lines of the [discovery] table
 	Tables            string // any other tables, such as "[policy]\naccept_env = false"
@@ -79,7 +79,7 @@ func NewHost(t testing.TB, gpus, fpgas int) *Host {
 	}
 	major := FreeMajor(t)
 	for minor := range gpus + fpgas {
-		device := StandIn{Kind: "gpu", Index: minor, Major: major, Minor: uint32(minor)}
+		device := FakeDevice{Kind: "gpu", Index: minor, Major: major, Minor: uint32(minor)}
 		if minor >= gpus {
 			device.Kind, device.Index = "fpga", minor-gpus
 		}
@@ -99,7 +99,7 @@ func (h *Host) Save(t testing.TB) {
 		h.StateDir, h.DataDir, h.Discovery, h.Runtime, h.Tables)
 	for _, d := range h.Devices {
 		fmt.Fprintf(&text, "\n[[device]]\nkind = %q\nindex = %d\nid = %q\nnodes = [%q]\n",
-			d.Kind, d.Index, "standin-"+d.Name(), d.Path+":"+d.Inside())
+			d.Kind, d.Index, "fake-"+d.Name(), d.Path+":"+d.Inside())
 	}
 	WriteFile(t, h.Config, text.String(), 0o644)
 }

@@ -87,7 +87,7 @@ const toolDirs = Cache + "/bin:" + Cache + "/debian/usr/bin:" + Cache + "/debian
 // containerd, ctr, dockerd, docker, podman, busybox and so on.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
-	for _, dir := range filepath.SplitList(toolDirs) {
+	for _, dir := range filepath.SplitList(os.Getenv(enginesEnv) + toolDirs) {
 		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
 			return path
 		}

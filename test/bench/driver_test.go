@@ -99,7 +99,7 @@ func driverHost(t *testing.T) *testrig.Host {
 		if name[0] == '-' {
 			name = "nvidia" + name
 		}
-		m.CompileLibrary(machine.LibraryDir+"/lib"+name+".so."+version, "lib"+name+".so.1", "int standin;")
+		m.CompileLibrary(machine.LibraryDir+"/lib"+name+".so."+version, "lib"+name+".so.1", "int fake;")
 	}
 	host.Discovery = fmt.Sprintf("root = %q", m.Root)
 	host.Save(t)

@@ -12,7 +12,7 @@ import (
 )
 
 func TestCtr(t *testing.T) {
-	testrig.EachMode(t, func(t *testing.T) {
+	testrig.EachEngines(t, everyMode(), func(t *testing.T, _ testrig.Engines) {
 		host, containerd, rootfs := newNVIDIAHost(t, 2), testrig.StartContainerd(t, ""), debianImage(t)
 		run := func(request, id string) testrig.Result {
 			return containerd.Ctr(t, with(host.workload(), "run", "--rm", "--runc-binary", testrig.Program(t, "accelgate-runtime"),
@@ -53,7 +53,7 @@ options = {BinaryName = %q}
 	testrig.WriteFile(t, dir+"/manifest.json",
 		fmt.Sprintf(`[{"Config":"config.json","RepoTags":[%q],"Layers":["layer.tar"]}]`, criImage), 0o644)
 	testrig.Run(t, "tar", "-C", dir, "-cf", dir+"/image.tar", "manifest.json", "config.json", "layer.tar").Must(t)
-	c.Ctr(t, "-n", "k8s.io", "images", "import", "--snapshotter", "native", dir+"/image.tar").Must(t)
+	c.Ctr(t, "-n", "k8s.io", "images", "import", "--no-unpack", dir+"/image.tar").Must(t)
 	testrig.Eventually(t, "the CRI plugin to see the image", func() bool { return c.call(t, "inspecti", criImage).Code == 0 })
 	return c
 }
@@ -92,7 +92,7 @@ func TestCRI(t *testing.T) {
 		return fmt.Sprintf(`"envs":[{"key":"NVIDIA_VISIBLE_DEVICES","value":%s}]`, encoded)
 	}
 	// The machine's own mode has the cpu controller, which a pod needs.
-	testrig.Isolated(t, testrig.CurrentMode(), func(t *testing.T) {
+	testrig.EachEngines(t, []testrig.Mode{testrig.CurrentMode()}, func(t *testing.T, _ testrig.Engines) {
 		host := newNVIDIAHost(t, 3)
 		kubelet := startCRI(t, debianImage(t))
 		host.checkWorkload(t, kubelet.run(t, variable(uuid), host.workload()), 1)

@@ -14,9 +14,13 @@ import (
 
 func with(command []string, flags ...string) []string { return slices.Concat(flags, command) }
 
+// The current engines run in the last mode of each list.
+func everyMode() []testrig.Mode { return []testrig.Mode{testrig.V1, testrig.V2, testrig.Hybrid} }
+func v1AndV2() []testrig.Mode   { return []testrig.Mode{testrig.V1, testrig.V2} }
+
 func TestDocker(t *testing.T) {
-	testrig.EachMode(t, func(t *testing.T) {
-		host, docker := testrig.NewHost(t, 3, 2), testrig.StartWiredDocker(t)
+	testrig.EachEngines(t, everyMode(), func(t *testing.T, _ testrig.Engines) {
+		host, docker := testrig.NewHost(t, 3, 2), testrig.StartConfiguredDocker(t)
 		docker.Import(t, "busybox", testrig.Busybox(t))
 		run := func(t *testing.T, request string, flags ...string) testrig.Result {
 			return docker.Run(t, slices.Concat(flags,
@@ -32,7 +36,7 @@ func TestDocker(t *testing.T) {
 				"--runtime", "accelgate", "-e", "ACCELGATE_DEVICES=gpu=1,fpga=0", "busybox")...).Must(t)
 			update := []string{"update", "--restart", "on-failure", "job"}
 			if hasCPUController() {
-				update = []string{"update", "--cpu-shares", "512", "job"}
+				update = []string{"update", "--cpu-shares", "512", "--cpus", "0.5", "job"}
 			}
 			for _, step := range [][]string{update, {"restart", "job"}} {
 				docker.Call(t, step...).Must(t)
@@ -52,36 +56,32 @@ func TestDocker(t *testing.T) {
 }
 
 func TestDockerGPUs(t *testing.T) {
-	for _, mode := range []testrig.Mode{testrig.V1, testrig.V2} {
-		t.Run(string(mode), func(t *testing.T) {
-			testrig.Isolated(t, mode, func(t *testing.T) {
-				host, docker := newNVIDIAHost(t, 3), testrig.StartWiredDocker(t)
-				docker.Import(t, "cuda", debianImage(t), "ENV NVIDIA_VISIBLE_DEVICES=all",
-					"ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64")
-				for flags, minors := range map[string][]int{
-					`--gpus all`:                          {0, 1, 2},
-					`--gpus 2`:                            {0, 1},
-					`--gpus "device=0,2"`:                 {0, 2},
-					`--gpus device=1 --read-only`:         {1},
-					`--gpus device=1 --runtime accelgate`: {1},
-					`--runtime accelgate`:                 {0, 1, 2},
-				} {
-					t.Run(flags, func(t *testing.T) {
-						host.checkWorkload(t,
-							docker.Run(t, with(host.workload(), strings.Fields(flags+" cuda")...)...).Must(t), minors...)
-					})
-				}
-				t.Run("compose", func(t *testing.T) { host.checkWorkload(t, compose(t, host.workload()), 2) })
-				t.Run("refusal", func(t *testing.T) { docker.Run(t, "--gpus", "device=7", "cuda", "true").MustFail(t, "gpu=7") })
-				// nvidia-docker#1506
-				t.Run("variables turned off", func(t *testing.T) {
-					host.Tables = "[policy]\naccept_env = false"
-					host.Save(t)
-					host.checkProbe(t, docker.Run(t, with(host.probe(), "--runtime", "accelgate", "--gpus", "all", "cuda")...).Must(t))
-				})
+	testrig.EachEngines(t, v1AndV2(), func(t *testing.T, _ testrig.Engines) {
+		host, docker := newNVIDIAHost(t, 3), testrig.StartConfiguredDocker(t)
+		docker.Import(t, "cuda", debianImage(t), "ENV NVIDIA_VISIBLE_DEVICES=all",
+			"ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64")
+		for flags, minors := range map[string][]int{
+			`--gpus all`:                          {0, 1, 2},
+			`--gpus 2`:                            {0, 1},
+			`--gpus "device=0,2"`:                 {0, 2},
+			`--gpus device=1 --read-only`:         {1},
+			`--gpus device=1 --runtime accelgate`: {1},
+			`--runtime accelgate`:                 {0, 1, 2},
+		} {
+			t.Run(flags, func(t *testing.T) {
+				host.checkWorkload(t,
+					docker.Run(t, with(host.workload(), strings.Fields(flags+" cuda")...)...).Must(t), minors...)
 			})
+		}
+		t.Run("compose", func(t *testing.T) { host.checkWorkload(t, compose(t, host.workload()), 2) })
+		t.Run("refusal", func(t *testing.T) { docker.Run(t, "--gpus", "device=7", "cuda", "true").MustFail(t, "gpu=7") })
+		// nvidia-docker#1506
+		t.Run("variables turned off", func(t *testing.T) {
+			host.Tables = "[policy]\naccept_env = false"
+			host.Save(t)
+			host.checkProbe(t, docker.Run(t, with(host.probe(), "--runtime", "accelgate", "--gpus", "all", "cuda")...).Must(t))
 		})
-	}
+	})
 }
 
 // compose runs a service of the image "cuda" that reserves GPU 2.
@@ -106,10 +106,10 @@ func compose(t *testing.T, command []string) string {
 }
 
 func TestDockerWithRemappedUsers(t *testing.T) {
-	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+	testrig.EachEngines(t, []testrig.Mode{testrig.V2}, func(t *testing.T, _ testrig.Engines) {
 		newNVIDIAHost(t, 2)
 		addAccount(t)
-		docker := testrig.StartWiredDocker(t, "--userns-remap", account)
+		docker := testrig.StartConfiguredDocker(t, "--userns-remap", account)
 		docker.Import(t, "cuda", debianImage(t))
 		for _, flags := range []string{"--gpus device=1", "--runtime accelgate -e ACCELGATE_DEVICES=gpu=1"} {
 			command := shell("probe /dev/nvidia0 /dev/nvidia1 /dev/nvidiactl; load libcuda.so.1")

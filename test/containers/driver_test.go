@@ -21,7 +21,7 @@ func TestImagesLoadTheDriver(t *testing.T) {
 		"user":      becomeUser,
 		"userns":    enterUserNamespace,
 	}
-	eachWayOnNVIDIA(t, 2, func(t *testing.T, _ *nvidiaHost, way testrig.Way) {
+	eachIntegrationOnNVIDIA(t, 2, func(t *testing.T, _ *nvidiaHost, way testrig.Integration) {
 		for name, image := range images {
 			pristine := image(t)
 			for variant, apply := range variants {
@@ -51,7 +51,7 @@ func TestImagesLoadTheDriver(t *testing.T) {
 }
 
 func TestLdconfigInside(t *testing.T) {
-	eachWayOnNVIDIA(t, 1, func(t *testing.T, _ *nvidiaHost, way testrig.Way) {
+	eachIntegrationOnNVIDIA(t, 1, func(t *testing.T, _ *nvidiaHost, way testrig.Integration) {
 		rootfs := debianImage(t)
 		listed := way.Run(t, way.Bundle(t, rootfs, "gpu=0", "ldconfig", "-p")).Must(t)
 		for _, library := range []string{"libcuda.so.1", "libnvidia-ml.so.1", "libc.so.6", ownLibrary} {
@@ -69,7 +69,7 @@ func TestLdconfigInside(t *testing.T) {
 }
 
 func TestRootStillServesWithoutAGrant(t *testing.T) {
-	eachWayOnNVIDIA(t, 1, func(t *testing.T, _ *nvidiaHost, way testrig.Way) {
+	eachIntegrationOnNVIDIA(t, 1, func(t *testing.T, _ *nvidiaHost, way testrig.Integration) {
 		rootfs, command := rhelImage(t), []string{"load", "libcuda.so.1", ownLibrary}
 		way.Run(t, way.Bundle(t, rootfs, "gpu=0", command...)).Must(t)
 		testrig.CheckVerdicts(t, way.Run(t, way.Bundle(t, rootfs, "", command...)).Must(t),
@@ -90,7 +90,7 @@ func TestCapabilitiesChooseTheFiles(t *testing.T) {
 		"video":    {"libnvcuvid.so.1": driverVersion},
 		"graphics": {"libGLX_nvidia.so.0": driverVersion, "vulkan": "found", "egl": "found"},
 	}
-	eachWayOnNVIDIA(t, 1, func(t *testing.T, _ *nvidiaHost, way testrig.Way) {
+	eachIntegrationOnNVIDIA(t, 1, func(t *testing.T, _ *nvidiaHost, way testrig.Integration) {
 		for asked, meant := range map[string]string{
 			"": "utility compute", "utility": "utility", "compute,video": "compute video",
 			"graphics": "graphics", "all": "utility compute video graphics",
@@ -121,7 +121,7 @@ func TestCapabilitiesChooseTheFiles(t *testing.T) {
 }
 
 func TestNoneBringsTheDriverAndVoidNothing(t *testing.T) {
-	eachWayOnNVIDIA(t, 1, func(t *testing.T, host *nvidiaHost, way testrig.Way) {
+	eachIntegrationOnNVIDIA(t, 1, func(t *testing.T, host *nvidiaHost, way testrig.Integration) {
 		for value, version := range map[string]string{"none": driverVersion, "void": "absent"} {
 			bundle := way.Bundle(t, debianImage(t), "", host.workload()...)
 			bundle.Setenv("NVIDIA_VISIBLE_DEVICES=" + value)
@@ -133,7 +133,7 @@ func TestNoneBringsTheDriverAndVoidNothing(t *testing.T) {
 }
 
 func TestDriverFilesAreReadOnly(t *testing.T) {
-	eachWayOnNVIDIA(t, 1, func(t *testing.T, _ *nvidiaHost, way testrig.Way) {
+	eachIntegrationOnNVIDIA(t, 1, func(t *testing.T, _ *nvidiaHost, way testrig.Integration) {
 		const script = `library=$(ldconfig -p | sed -n 's/.*libcuda.so.1 .*=> //p'); test -f "$library" || exit
 			touch "$library" 2>&1; touch "$(dirname "$(readlink -f "$library")")/new" 2>&1; true`
 		output := way.Run(t, way.Bundle(t, debianImage(t), "gpu=0", shell(script)...)).Must(t)
@@ -144,7 +144,7 @@ func TestDriverFilesAreReadOnly(t *testing.T) {
 }
 
 func TestNoEnvironmentVariableHidesTheGrant(t *testing.T) {
-	eachWayOnNVIDIA(t, 3, func(t *testing.T, _ *nvidiaHost, way testrig.Way) {
+	eachIntegrationOnNVIDIA(t, 3, func(t *testing.T, _ *nvidiaHost, way testrig.Integration) {
 		output := way.Run(t, way.Bundle(t, testrig.Busybox(t), "gpu=2", "env")).Must(t)
 		if strings.Contains(output, "CUDA_VISIBLE_DEVICES") || strings.Contains(output, "ACCELGATE_GRANTED=gpu=2\n") == way.Hooked {
 			t.Errorf("the environment is:\n%s", output)
@@ -154,7 +154,7 @@ func TestNoEnvironmentVariableHidesTheGrant(t *testing.T) {
 
 // toolkit#450
 func TestDriverUpgrade(t *testing.T) {
-	eachWayOnNVIDIA(t, 1, func(t *testing.T, host *nvidiaHost, way testrig.Way) {
+	eachIntegrationOnNVIDIA(t, 1, func(t *testing.T, host *nvidiaHost, way testrig.Integration) {
 		command := []string{"load", "libcuda.so.1"}
 		running := way.Bundle(t, debianImage(t), "gpu=0", idle()...)
 		way.Start(t, running).Must(t)
@@ -172,7 +172,7 @@ func TestDriverUpgrade(t *testing.T) {
 }
 
 func TestRequireCUDA(t *testing.T) {
-	eachWayOnNVIDIA(t, 1, func(t *testing.T, host *nvidiaHost, way testrig.Way) {
+	eachIntegrationOnNVIDIA(t, 1, func(t *testing.T, host *nvidiaHost, way testrig.Integration) {
 		// As CUDA's images have it: alternatives separated by spaces, each of conditions separated by commas.
 		const unmet = "NVIDIA_REQUIRE_CUDA=cuda>=12.6 brand=tesla,driver>=470,driver<471"
 		rootfs := debianImage(t)
@@ -197,7 +197,7 @@ func TestRequireCUDA(t *testing.T) {
 
 // CVE-2024-0132, CVE-2025-23267
 func TestLinksInTheImageLeadNowhereOnTheHost(t *testing.T) {
-	eachWayOnNVIDIA(t, 1, func(t *testing.T, _ *nvidiaHost, way testrig.Way) {
+	eachIntegrationOnNVIDIA(t, 1, func(t *testing.T, _ *nvidiaHost, way testrig.Integration) {
 		outside := testrig.Dir(t)
 		const text = "the host's own"
 		testrig.WriteFile(t, outside+"/file", text, 0o644)
@@ -224,7 +224,7 @@ func TestLinksInTheImageLeadNowhereOnTheHost(t *testing.T) {
 
 // CVE-2025-23266
 func TestNothingFromTheImageIsRun(t *testing.T) {
-	eachWayOnNVIDIA(t, 1, func(t *testing.T, _ *nvidiaHost, way testrig.Way) {
+	eachIntegrationOnNVIDIA(t, 1, func(t *testing.T, _ *nvidiaHost, way testrig.Integration) {
 		rootfs, outside := debianImage(t), testrig.Dir(t)
 		before := listing(t, outside)
 		for _, program := range []string{"ldconfig", "ldconfig.real", "nvidia-smi", "accelgate"} {
@@ -238,7 +238,7 @@ func TestNothingFromTheImageIsRun(t *testing.T) {
 }
 
 func TestFiftyLoadTheDriverOnOneWritableRoot(t *testing.T) {
-	eachWayOnNVIDIA(t, 4, func(t *testing.T, host *nvidiaHost, way testrig.Way) {
+	eachIntegrationOnNVIDIA(t, 4, func(t *testing.T, host *nvidiaHost, way testrig.Integration) {
 		rootfs := debianImage(t)
 		var bundles []*testrig.Bundle
 		for i := range 50 {
@@ -255,7 +255,7 @@ func TestFiftyLoadTheDriverOnOneWritableRoot(t *testing.T) {
 func TestEachRuntimeBringsTheDriver(t *testing.T) {
 	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
 		host := newNVIDIAHost(t, 2)
-		eachRuntime(t, host.Host, func(t *testing.T, way testrig.Way) {
+		eachRuntime(t, host.Host, func(t *testing.T, way testrig.Integration) {
 			host.checkWorkload(t, way.Run(t, way.Bundle(t, debianImage(t), "gpu=1", host.workload()...)).Must(t), 1)
 		})
 	})

@@ -11,7 +11,7 @@ import (
 )
 
 func TestNoTypoBlocksKillOrDelete(t *testing.T) {
-	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Way, rootfs string) {
+	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Integration, rootfs string) {
 		for _, typo := range [][2]string{{"[runtime]", "[runtime"}, {"path =", "paht ="}, {host.Runtime, host.Runtime + "x"}} {
 			host.Save(t)
 			bundle := way.Bundle(t, rootfs, "gpu:2", idle()...)
@@ -30,7 +30,7 @@ func TestNoTypoBlocksKillOrDelete(t *testing.T) {
 }
 
 func TestABrokenConfigStillStartsAContainerThatRequestsNothing(t *testing.T) {
-	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Way, rootfs string) {
+	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Integration, rootfs string) {
 		check := func(text string) {
 			t.Helper()
 			testrig.WriteFile(t, host.Config, text, 0o644)
@@ -45,7 +45,7 @@ func TestABrokenConfigStillStartsAContainerThatRequestsNothing(t *testing.T) {
 }
 
 func TestTheLastGoodRuntimeIsKeptByUserAndConfigPath(t *testing.T) {
-	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Way, _ string) {
+	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Integration, _ string) {
 		session, other := testrig.Dir(t), testrig.Dir(t)+"/config.toml"
 		testrig.Check(t, os.Chown(session, 1000, 1000))
 		for dir, uid := range map[string]uint32{"/run": 0, session: 1000} {

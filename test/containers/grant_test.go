@@ -14,7 +14,7 @@ import (
 )
 
 // eachRuntime runs body by both integrations, on each runtime that runs under the current cgroup mode.
-func eachRuntime(t *testing.T, host *testrig.Host, body func(t *testing.T, way testrig.Way)) {
+func eachRuntime(t *testing.T, host *testrig.Host, body func(t *testing.T, way testrig.Integration)) {
 	runtimes := []string{"runc", "runc-current"}
 	// crun refuses a hybrid host, and on v2 must raise the locked-memory limit; test/vm has that case.
 	if testrig.CurrentMode() == testrig.V1 {
@@ -31,7 +31,7 @@ func eachRuntime(t *testing.T, host *testrig.Host, body func(t *testing.T, way t
 func idle() []string { return []string{"sleep", "3600"} }
 
 // addToSpec grants a device as an engine's --device does.
-func addToSpec(bundle *testrig.Bundle, device testrig.StandIn) {
+func addToSpec(bundle *testrig.Bundle, device testrig.FakeDevice) {
 	major, minor, linux := int64(device.Major), int64(device.Minor), bundle.Spec.Linux
 	linux.Devices = append(linux.Devices, specs.LinuxDevice{Path: device.Inside(), Type: "c", Major: major, Minor: minor})
 	linux.Resources.Devices = append(linux.Resources.Devices,
@@ -52,7 +52,7 @@ func becomeUser(bundle *testrig.Bundle) {
 func TestGrant(t *testing.T) {
 	testrig.EachMode(t, func(t *testing.T) {
 		host, rootfs := testrig.NewHost(t, 3, 2), testrig.Busybox(t)
-		eachRuntime(t, host, func(t *testing.T, way testrig.Way) {
+		eachRuntime(t, host, func(t *testing.T, way testrig.Integration) {
 			bundle := way.Bundle(t, rootfs, "gpu=1,fpga=0", host.Probe()...)
 			host.CheckProbe(t, way.Run(t, bundle).Must(t), "gpu1", "fpga0")
 
@@ -84,7 +84,7 @@ func TestHookAsCreateRuntime(t *testing.T) {
 func TestRuntimesOwnGrantsAreKept(t *testing.T) {
 	testrig.EachMode(t, func(t *testing.T) {
 		host, rootfs := testrig.NewHost(t, 3, 0), testrig.Busybox(t)
-		eachRuntime(t, host, func(t *testing.T, way testrig.Way) {
+		eachRuntime(t, host, func(t *testing.T, way testrig.Integration) {
 			bundle := way.Bundle(t, rootfs, "gpu=1", append(host.Probe(), "/dev/null", "/dev/urandom", "/dev/ptmx")...)
 			addToSpec(bundle, host.Devices[2])
 			output := way.Run(t, bundle).Must(t)
@@ -97,7 +97,7 @@ func TestRuntimesOwnGrantsAreKept(t *testing.T) {
 func TestNodeAlreadyInSpec(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		host, rootfs := testrig.NewHost(t, 2, 0), testrig.Busybox(t)
-		host.EachWay(t, func(t *testing.T, way testrig.Way) {
+		host.EachIntegration(t, func(t *testing.T, way testrig.Integration) {
 			bundle := way.Bundle(t, rootfs, "gpu=1", host.Probe()...)
 			addToSpec(bundle, host.Devices[1])
 			host.CheckProbe(t, way.Run(t, bundle).Must(t), "gpu1")
@@ -124,7 +124,7 @@ func TestConfinedContainers(t *testing.T) {
 		testrig.Check(t, os.Chmod(granted.Path, 0o660))
 		testrig.Check(t, os.Mkdir(rootfs+"/host", 0o755))
 		before := listing(t, host.NodeDir)
-		eachRuntime(t, host, func(t *testing.T, way testrig.Way) {
+		eachRuntime(t, host, func(t *testing.T, way testrig.Integration) {
 			for name, steps := range confinements {
 				t.Run(name, func(t *testing.T) {
 					// These cannot make a node, so the other one is put in the container.
@@ -145,7 +145,7 @@ func TestConfinedContainers(t *testing.T) {
 func TestNeighboursGainNothing(t *testing.T) {
 	testrig.EachMode(t, func(t *testing.T) {
 		host, rootfs := testrig.NewHost(t, 3, 0), testrig.Busybox(t)
-		host.EachWay(t, func(t *testing.T, way testrig.Way) {
+		host.EachIntegration(t, func(t *testing.T, way testrig.Integration) {
 			pod := testrig.Cgroup(t)
 			grants := [][]string{nil, {"gpu0"}, {"gpu1"}}
 			var bundles []*testrig.Bundle
@@ -185,7 +185,7 @@ func TestTwoIntegrationsGrantOnce(t *testing.T) {
 		way := host.ByWrapper(t)
 		bundle := way.Bundle(t, testrig.Busybox(t), "gpu:1", host.Probe()...)
 		bundle.AddHook(t, host)
-		host.CheckProbe(t, way.Run(t, bundle).Must(t), "gpu0")
+		host.CheckProbe(t, way.Run(t, bundle).Must(t), "gpu1")
 	})
 }
 
@@ -206,7 +206,7 @@ func TestTheHookAddsToACDIName(t *testing.T) {
 }
 
 // atOnce runs the containers side by side.
-func atOnce(t *testing.T, way testrig.Way, bundles []*testrig.Bundle) []testrig.Result {
+func atOnce(t *testing.T, way testrig.Integration, bundles []*testrig.Bundle) []testrig.Result {
 	results := make([]testrig.Result, len(bundles))
 	var running sync.WaitGroup
 	for i, bundle := range bundles {
@@ -221,7 +221,7 @@ func TestFiftyAtOnce(t *testing.T) {
 		t.Run(string(mode), func(t *testing.T) {
 			testrig.Isolated(t, mode, func(t *testing.T) {
 				host, rootfs := testrig.NewHost(t, 10, 5), testrig.Busybox(t)
-				host.EachWay(t, func(t *testing.T, way testrig.Way) {
+				host.EachIntegration(t, func(t *testing.T, way testrig.Integration) {
 					testrig.Check(t, os.RemoveAll(host.StateDir)) // they race to build the cache too
 					var bundles []*testrig.Bundle
 					for i := range 50 {
@@ -240,7 +240,7 @@ func TestFiftyAtOnce(t *testing.T) {
 func TestDeviceNumbersAreReadAtStart(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		host, rootfs := testrig.NewHost(t, 1, 0), testrig.Busybox(t)
-		host.EachWay(t, func(t *testing.T, way testrig.Way) {
+		host.EachIntegration(t, func(t *testing.T, way testrig.Integration) {
 			host.Accelgate(t, "refresh").Must(t)
 			device := &host.Devices[0]
 			old := device.Number()
@@ -265,7 +265,7 @@ func TestExtraNodesAndMountsGoWithAnyGrant(t *testing.T) {
 		host.Save(t)
 		number := fmt.Sprint(testrig.FreeMajor(t), ":192")
 		script := fmt.Sprintf("probe %s %s; cat %s; true", adapter, number, topology)
-		host.EachWay(t, func(t *testing.T, way testrig.Way) {
+		host.EachIntegration(t, func(t *testing.T, way testrig.Integration) {
 			testrig.CheckVerdicts(t, way.Run(t, way.Bundle(t, testrig.Busybox(t), "gpu=0", "sh", "-c", script)).Must(t),
 				map[string]string{adapter: "open", number: "open", "topology": "found"})
 			testrig.CheckVerdicts(t, way.Run(t, way.Bundle(t, rootfs, "", "sh", "-c", script)).Must(t),

@@ -32,8 +32,8 @@ func TestHookRefusesACgroupWithAnotherProcessBelowIt(t *testing.T) {
 }
 
 func TestAnExtraNodesPatternOpensNoGPUThatDiscoveryLacks(t *testing.T) {
-	eachWayOnNVIDIA(t, 2, func(t *testing.T, host *nvidiaHost, way testrig.Way) {
-		host.Devices = []testrig.StandIn{{Kind: "fpga", Path: host.NodeDir + "/fpga0"}}
+	eachIntegrationOnNVIDIA(t, 2, func(t *testing.T, host *nvidiaHost, way testrig.Integration) {
+		host.Devices = []testrig.FakeDevice{{Kind: "fpga", Path: host.NodeDir + "/fpga0"}}
 		testrig.Mknod(t, host.Devices[0].Path, 1, 3) // the fake machine has taken the free majors
 		host.Discovery += "\nproviders = ['static']"
 		host.Tables = "[policy]\nextra_nodes = ['/dev/nvidia*']"
@@ -52,7 +52,7 @@ func TestAnExtraNodesPatternIsRefusedWhileDiscoveryFails(t *testing.T) {
 		host.Devices, host.Discovery = gpu, strings.Replace(host.Discovery, `["script"]`, `["script", "static"]`, 1)
 		host.Tables = fmt.Sprintf("[policy]\nextra_nodes = [%q]", host.NodeDir+"/*")
 		host.Save(t)
-		host.EachWay(t, func(t *testing.T, way testrig.Way) {
+		host.EachIntegration(t, func(t *testing.T, way testrig.Integration) {
 			checkRefused(t, host, way, way.Bundle(t, testrig.Busybox(t), "gpu=0"), "policy.extra_nodes", "the bus is down")
 		})
 	})
@@ -74,7 +74,7 @@ func TestAnExtraMountFollowsNoLinkOfAnotherUser(t *testing.T) {
 
 func TestOnlyADaemonsOwnSocketIsMounted(t *testing.T) {
 	const inside, daemon = "/run/nvidia-persistenced/socket", 1000
-	eachWayOnNVIDIA(t, 1, func(t *testing.T, host *nvidiaHost, way testrig.Way) {
+	eachIntegrationOnNVIDIA(t, 1, func(t *testing.T, host *nvidiaHost, way testrig.Integration) {
 		dir, secret := host.machine.Path("/run/nvidia-persistenced"), testrig.Dir(t)+"/secret"
 		testrig.WriteFile(t, secret, "root's secret", 0o600)
 		testrig.Check(t, os.MkdirAll(dir, 0o755))
@@ -197,7 +197,7 @@ func TestRootUsesNoConfigOrProgramThatOthersCanChange(t *testing.T) {
 		host.Accelgate(t, "refresh").Must(t)
 		for _, path := range []string{host.Config, host.StateDir, runtime} {
 			testrig.Check(t, os.Chown(path, 1000, 0))
-			host.EachWay(t, func(t *testing.T, way testrig.Way) {
+			host.EachIntegration(t, func(t *testing.T, way testrig.Integration) {
 				if path != runtime || !way.Hooked {
 					way.Run(t, way.Bundle(t, rootfs, "gpu=0", "true")).MustFail(t, path, "root")
 				}

@@ -66,6 +66,6 @@ func addLoaderCache(t *testing.T, rootfs, libraryDir, conf string) string {
 // addLibrary puts a library into the image, of which /bin/load reports that version.
 func addLibrary(t *testing.T, rootfs, path, soname, version string) {
 	workshop := machine.At(t, testrig.Dir(t))
-	workshop.CompileLibrary(path, soname, `const char *standin_version(void) { return "`+version+`"; }`)
+	workshop.CompileLibrary(path, soname, `const char *fake_version(void) { return "`+version+`"; }`)
 	testrig.CopyFile(t, workshop.Path(path), rootfs+path)
 }

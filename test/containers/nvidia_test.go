@@ -77,8 +77,8 @@ func (h *nvidiaHost) checkWorkload(t *testing.T, output string, minors ...int) {
 	testrig.CheckVerdicts(t, output, map[string]string{"libcuda.so.1": driverVersion})
 }
 
-// eachWayOnNVIDIA gives each integration a host of its own, as after a boot.
-func eachWayOnNVIDIA(t *testing.T, gpus int, body func(t *testing.T, host *nvidiaHost, way testrig.Way)) {
+// eachIntegrationOnNVIDIA gives each integration a host of its own, as after a boot.
+func eachIntegrationOnNVIDIA(t *testing.T, gpus int, body func(t *testing.T, host *nvidiaHost, way testrig.Integration)) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		t.Run("hook", func(t *testing.T) {
 			host := newNVIDIAHost(t, gpus)
@@ -93,7 +93,7 @@ func eachWayOnNVIDIA(t *testing.T, gpus int, body func(t *testing.T, host *nvidi
 
 // nvidia-docker#288
 func TestFirstContainerAfterBootGetsUVM(t *testing.T) {
-	eachWayOnNVIDIA(t, 1, func(t *testing.T, host *nvidiaHost, way testrig.Way) {
+	eachIntegrationOnNVIDIA(t, 1, func(t *testing.T, host *nvidiaHost, way testrig.Integration) {
 		if _, err := os.Stat(host.machine.Path("/dev/nvidia-uvm")); err == nil {
 			t.Fatal("the node exists before anything made it")
 		}
@@ -103,7 +103,7 @@ func TestFirstContainerAfterBootGetsUVM(t *testing.T) {
 
 // toolkit#1934
 func TestUVMMajorFollowsAReboot(t *testing.T) {
-	eachWayOnNVIDIA(t, 1, func(t *testing.T, host *nvidiaHost, way testrig.Way) {
+	eachIntegrationOnNVIDIA(t, 1, func(t *testing.T, host *nvidiaHost, way testrig.Integration) {
 		host.Accelgate(t, "refresh").Must(t)
 		old := host.number("nvidia-uvm", 0)
 		host.machine.ChangeMajor("nvidia-uvm")
@@ -118,7 +118,7 @@ func TestUVMMajorFollowsAReboot(t *testing.T) {
 
 // google/gvisor#9389
 func TestIndexIsNotAMinor(t *testing.T) {
-	eachWayOnNVIDIA(t, 0, func(t *testing.T, host *nvidiaHost, way testrig.Way) {
+	eachIntegrationOnNVIDIA(t, 0, func(t *testing.T, host *nvidiaHost, way testrig.Integration) {
 		host.gpus = 4
 		for index, minor := range []int{1, 2, 3, 0} {
 			host.machine.AddNVIDIA(machine.NVIDIA{Address: fmt.Sprintf("0000:2%d:00.0", index), Minor: minor})
@@ -129,7 +129,7 @@ func TestIndexIsNotAMinor(t *testing.T) {
 
 // microsoft/pai#4344
 func TestDeadGPUKeepsItsIndex(t *testing.T) {
-	eachWayOnNVIDIA(t, 3, func(t *testing.T, host *nvidiaHost, way testrig.Way) {
+	eachIntegrationOnNVIDIA(t, 3, func(t *testing.T, host *nvidiaHost, way testrig.Integration) {
 		host.machine.DropFromSMI("0000:11:00.0")
 		rootfs := testrig.Busybox(t)
 		checkRefused(t, host.Host, way, way.Bundle(t, rootfs, "gpu=1"), "gpu=1", "nvidia-smi")
@@ -139,7 +139,7 @@ func TestDeadGPUKeepsItsIndex(t *testing.T) {
 }
 
 func TestMIGInstanceGetsOnlyItsCapabilities(t *testing.T) {
-	eachWayOnNVIDIA(t, 2, func(t *testing.T, host *nvidiaHost, way testrig.Way) {
+	eachIntegrationOnNVIDIA(t, 2, func(t *testing.T, host *nvidiaHost, way testrig.Integration) {
 		host.machine.SetMIG("0000:11:00.0", 1, 2)
 		own, other := machine.CapabilityMinor(1, 2), machine.CapabilityMinor(1, 1)
 		want := map[string]string{}
@@ -165,7 +165,7 @@ func TestOtherVendorsVariables(t *testing.T) {
 		first, second := m.AddAMD(machine.AMD{Address: "0000:20:00.0"})[0], m.AddAMD(machine.AMD{Address: "0000:21:00.0"})[0]
 		fpga, management := m.AddXilinx(machine.Xilinx{Address: "0000:30:00.1"})
 		rootfs := testrig.Busybox(t)
-		host.EachWay(t, func(t *testing.T, way testrig.Way) {
+		host.EachIntegration(t, func(t *testing.T, way testrig.Integration) {
 			for variable, open := range map[string][]string{"AMD_VISIBLE_DEVICES=1": {second, "/dev/kfd"},
 				"XILINX_VISIBLE_DEVICES=all": {fpga}} {
 				nodes := []string{first, second, "/dev/kfd", fpga, management}

@@ -12,7 +12,7 @@ import (
 )
 
 func TestPodman(t *testing.T) {
-	testrig.EachMode(t, func(t *testing.T) {
+	testrig.EachEngines(t, everyMode(), func(t *testing.T, _ testrig.Engines) {
 		host, rootfs := newNVIDIAHost(t, 2), debianImage(t)
 		hooks := testrig.Dir(t)
 		testrig.WriteFile(t, hooks+"/accelgate.json", fmt.Sprintf(
@@ -32,52 +32,48 @@ func TestPodman(t *testing.T) {
 }
 
 func TestPodmanByCDI(t *testing.T) {
-	for _, mode := range []testrig.Mode{testrig.V1, testrig.V2} {
-		t.Run(string(mode), func(t *testing.T) {
-			testrig.Isolated(t, mode, func(t *testing.T) {
-				host, podman := newNVIDIAHost(t, 3), testrig.NewPodman(t, testrig.Tool(t, "runc"))
-				generate := func(t *testing.T) {
-					testrig.Check(t, os.MkdirAll("/etc/cdi", 0o755))
-					host.Accelgate(t, "cdi", "generate", "--output", "/etc/cdi/accelgate.json").Must(t)
-				}
-				run := func(t *testing.T, command []string, flags ...string) testrig.Result {
-					return podman.Run(t, with(command, append(flags, debianImage(t))...)...)
-				}
-				generate(t)
-				t.Run("one", func(t *testing.T) {
-					host.checkWorkload(t, run(t, host.workload(), "--device", "accelgate/gpu=0").Must(t), 0)
-				})
-				t.Run("two", func(t *testing.T) {
-					host.checkWorkload(t,
-						run(t, host.workload(), "--device", "accelgate/gpu=0", "--device", "accelgate/gpu=2", "--read-only").Must(t), 0, 2)
-				})
-				t.Run("the image's all adds nothing", func(t *testing.T) {
-					wrapped := testrig.NewPodman(t, testrig.Program(t, "accelgate-runtime"))
-					host.checkWorkload(t, wrapped.Run(t, with(host.workload(),
-						"--device", "accelgate/gpu=1", "-e", "NVIDIA_VISIBLE_DEVICES=all", debianImage(t))...).Must(t), 1)
-				})
-				t.Run("held", func(t *testing.T) {
-					way := host.ByWrapper(t)
-					holder := way.Bundle(t, testrig.Busybox(t), "gpu:3", idle()...)
-					way.Start(t, holder).Must(t)
-					run(t, []string{"true"}, "--device", "accelgate/gpu=0").MustFail(t, "held")
-					way.Delete(t, holder).Must(t)
-				})
-				t.Run("NVIDIA's names", func(t *testing.T) {
-					host.Accelgate(t, "cdi", "generate", "--vendor", "nvidia.com", "--output", "/etc/cdi/nvidia.json").Must(t)
-					host.checkWorkload(t, run(t, host.workload(), "--device", "nvidia.com/gpu=all").Must(t), 0, 1, 2)
-				})
-				// podman#26233
-				t.Run("after an upgrade", func(t *testing.T) {
-					host.machine.InstallNVIDIA(newerVersion, "12.6")
-					generate(t)
-					testrig.CheckVerdicts(t, run(t, host.workload(), "--device", "accelgate/gpu=0").Must(t),
-						map[string]string{"libcuda.so.1": newerVersion})
-				})
-				host.CheckNoLeases(t)
-			})
+	testrig.EachEngines(t, v1AndV2(), func(t *testing.T, _ testrig.Engines) {
+		host, podman := newNVIDIAHost(t, 3), testrig.NewPodman(t, testrig.Tool(t, "runc"))
+		generate := func(t *testing.T) {
+			testrig.Check(t, os.MkdirAll("/etc/cdi", 0o755))
+			host.Accelgate(t, "cdi", "generate", "--output", "/etc/cdi/accelgate.json").Must(t)
+		}
+		run := func(t *testing.T, command []string, flags ...string) testrig.Result {
+			return podman.Run(t, with(command, append(flags, debianImage(t))...)...)
+		}
+		generate(t)
+		t.Run("one", func(t *testing.T) {
+			host.checkWorkload(t, run(t, host.workload(), "--device", "accelgate/gpu=0").Must(t), 0)
 		})
-	}
+		t.Run("two", func(t *testing.T) {
+			host.checkWorkload(t,
+				run(t, host.workload(), "--device", "accelgate/gpu=0", "--device", "accelgate/gpu=2", "--read-only").Must(t), 0, 2)
+		})
+		t.Run("the image's all adds nothing", func(t *testing.T) {
+			wrapped := testrig.NewPodman(t, testrig.Program(t, "accelgate-runtime"))
+			host.checkWorkload(t, wrapped.Run(t, with(host.workload(),
+				"--device", "accelgate/gpu=1", "-e", "NVIDIA_VISIBLE_DEVICES=all", debianImage(t))...).Must(t), 1)
+		})
+		t.Run("held", func(t *testing.T) {
+			way := host.ByWrapper(t)
+			holder := way.Bundle(t, testrig.Busybox(t), "gpu:3", idle()...)
+			way.Start(t, holder).Must(t)
+			run(t, []string{"true"}, "--device", "accelgate/gpu=0").MustFail(t, "held")
+			way.Delete(t, holder).Must(t)
+		})
+		t.Run("NVIDIA's names", func(t *testing.T) {
+			host.Accelgate(t, "cdi", "generate", "--vendor", "nvidia.com", "--output", "/etc/cdi/nvidia.json").Must(t)
+			host.checkWorkload(t, run(t, host.workload(), "--device", "nvidia.com/gpu=all").Must(t), 0, 1, 2)
+		})
+		// podman#26233
+		t.Run("after an upgrade", func(t *testing.T) {
+			host.machine.InstallNVIDIA(newerVersion, "12.6")
+			generate(t)
+			testrig.CheckVerdicts(t, run(t, host.workload(), "--device", "accelgate/gpu=0").Must(t),
+				map[string]string{"libcuda.so.1": newerVersion})
+		})
+		host.CheckNoLeases(t)
+	})
 }
 
 const (
@@ -99,7 +95,7 @@ func addAccount(t *testing.T) {
 
 // toolkit#580
 func TestOneConfigServesRootlessAndRootful(t *testing.T) {
-	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
+	testrig.EachEngines(t, []testrig.Mode{testrig.V1}, func(t *testing.T, _ testrig.Engines) {
 		host, wrapper := newNVIDIAHost(t, 2), testrig.Program(t, "accelgate-runtime")
 		rootful := testrig.NewPodman(t, wrapper)
 		host.checkWorkload(t, rootful.Run(t, with(host.workload(), "-e", "ACCELGATE_DEVICES=gpu=0", debianImage(t))...).Must(t), 0)

@@ -21,7 +21,7 @@ func callHook(t *testing.T, state string) testrig.Result {
 }
 
 // checkRefused checks a start: it fails with the phrases, nothing runs, and nothing is left.
-func checkRefused(t *testing.T, host *testrig.Host, way testrig.Way, bundle *testrig.Bundle, phrases ...string) {
+func checkRefused(t *testing.T, host *testrig.Host, way testrig.Integration, bundle *testrig.Bundle, phrases ...string) {
 	t.Helper()
 	bundle.Spec.Process.Args = []string{"echo", "started"}
 	bundle.Save(t)
@@ -63,7 +63,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		host.Save(t)
 		testrig.Check(t, os.Remove(host.Devices[3].Path))
 		image := listing(t, rootfs)
-		host.EachWay(t, func(t *testing.T, way testrig.Way) {
+		host.EachIntegration(t, func(t *testing.T, way testrig.Integration) {
 			for request, phrases := range cases {
 				t.Run(request, func(t *testing.T) {
 					checkRefused(t, host, way, way.Bundle(t, rootfs, request), phrases...)
@@ -105,7 +105,7 @@ func TestBrokenStateIsRefused(t *testing.T) {
 }
 
 func TestBrokenSpecIsRefused(t *testing.T) {
-	withWrapper(t, func(t *testing.T, _ *testrig.Host, way testrig.Way, rootfs string) {
+	withWrapper(t, func(t *testing.T, _ *testrig.Host, way testrig.Integration, rootfs string) {
 		bundle := way.Bundle(t, rootfs, "gpu=0", "true")
 		editSaved(t, bundle, `"linux":{`, `"linux":`)
 		way.Run(t, bundle).MustFail(t, "config.json")
@@ -115,7 +115,7 @@ func TestBrokenSpecIsRefused(t *testing.T) {
 func TestDevAsALinkIsRefused(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		host := testrig.NewHost(t, 1, 0)
-		host.EachWay(t, func(t *testing.T, way testrig.Way) {
+		host.EachIntegration(t, func(t *testing.T, way testrig.Integration) {
 			rootfs, outside := testrig.Busybox(t), testrig.Dir(t)
 			testrig.Check(t, os.Remove(rootfs+"/dev"))
 			testrig.Check(t, os.Symlink(outside, rootfs+"/dev"))
@@ -146,7 +146,7 @@ func TestDamagedCacheIsRebuilt(t *testing.T) {
 			t.Fatalf("want one cache in:\n%s", listing(t, host.StateDir))
 		}
 		whole := testrig.ReadFile(t, caches[0])
-		host.EachWay(t, func(t *testing.T, way testrig.Way) {
+		host.EachIntegration(t, func(t *testing.T, way testrig.Integration) {
 			for _, damaged := range []string{"", "null", "{}", whole[:len(whole)/2], strings.Repeat("\x00", len(whole))} {
 				testrig.WriteFile(t, caches[0], damaged, 0o644)
 				host.CheckProbe(t, way.Run(t, way.Bundle(t, rootfs, "gpu=1", host.Probe()...)).Must(t), "gpu1")
@@ -192,7 +192,7 @@ func TestOnlyARequestSuffersFromABrokenHost(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				host := testrig.NewHost(t, 2, 0)
 				cause := fault(t, host)
-				host.EachWay(t, func(t *testing.T, way testrig.Way) {
+				host.EachIntegration(t, func(t *testing.T, way testrig.Integration) {
 					way.Run(t, way.Bundle(t, rootfs, "gpu=0", "true")).MustFail(t, cause)
 					way.Run(t, way.Bundle(t, rootfs, "", "true")).Must(t)
 					way.Run(t, way.Bundle(t, rootfs, "none", "true")).Must(t)

@@ -53,7 +53,7 @@ func TestWhereARequestIsRead(t *testing.T) {
 				host.Save(t)
 			}
 			t.Run(c.name, func(t *testing.T) {
-				host.EachWay(t, func(t *testing.T, way testrig.Way) {
+				host.EachIntegration(t, func(t *testing.T, way testrig.Integration) {
 					bundle := way.Bundle(t, rootfs, "", host.probe()...)
 					bundle.Setenv(strings.Fields(c.env)...)
 					if c.annotation != "" {

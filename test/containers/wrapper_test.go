@@ -16,7 +16,7 @@ import (
 )
 
 // withWrapper runs body with the wrapper on a host that has gpu0 and gpu1.
-func withWrapper(t *testing.T, body func(t *testing.T, host *testrig.Host, way testrig.Way, rootfs string)) {
+func withWrapper(t *testing.T, body func(t *testing.T, host *testrig.Host, way testrig.Integration, rootfs string)) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		host := testrig.NewHost(t, 2, 0)
 		body(t, host, host.ByWrapper(t), testrig.Busybox(t))
@@ -54,7 +54,7 @@ func hasCPUController() bool {
 }
 
 func TestWrapperReadsRuncsCommandLine(t *testing.T) {
-	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Way, rootfs string) {
+	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Integration, rootfs string) {
 		for _, line := range []string{
 			"run --bundle BUNDLE a", "run --bundle=BUNDLE a", "run -b BUNDLE a", "run -b=BUNDLE a", "run -bundle BUNDLE a",
 			"run a", "run a --bundle BUNDLE", "run -b BUNDLE create", "run -b BUNDLE delete", "run -b BUNDLE -- a",
@@ -77,7 +77,7 @@ func TestWrapperReadsRuncsCommandLine(t *testing.T) {
 }
 
 func TestWrapperAnswersOtherVerbsAsRuncDoes(t *testing.T) {
-	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Way, rootfs string) {
+	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Integration, rootfs string) {
 		// A bundle in the working directory would be refused, were an id taken for a verb.
 		bundle := way.Bundle(t, rootfs, "gpu=9", "true")
 		bundle.Save(t)
@@ -97,7 +97,7 @@ func TestWrapperAnswersOtherVerbsAsRuncDoes(t *testing.T) {
 }
 
 func TestWrapperPassesPipesDescriptorsAndExitCode(t *testing.T) {
-	withWrapper(t, func(t *testing.T, _ *testrig.Host, way testrig.Way, rootfs string) {
+	withWrapper(t, func(t *testing.T, _ *testrig.Host, way testrig.Integration, rootfs string) {
 		bundle := way.Bundle(t, rootfs, "gpu=0", "sh", "-c", "cat; cat <&3 >&2; exit 42")
 		bundle.Save(t)
 		testrig.WriteFile(t, bundle.Dir+"/third", "by descriptor", 0o644)
@@ -114,7 +114,7 @@ func TestWrapperPassesPipesDescriptorsAndExitCode(t *testing.T) {
 }
 
 func TestWrapperPassesSignals(t *testing.T) {
-	withWrapper(t, func(t *testing.T, _ *testrig.Host, way testrig.Way, rootfs string) {
+	withWrapper(t, func(t *testing.T, _ *testrig.Host, way testrig.Integration, rootfs string) {
 		bundle := way.Bundle(t, rootfs, "gpu=0", "sh", "-c", "trap 'exit 7' TERM; echo ready; sleep 3600 & wait")
 		bundle.Save(t)
 		process := testrig.Start(t, way.Command("run", "--bundle", bundle.Dir, bundle.ID))
@@ -126,7 +126,7 @@ func TestWrapperPassesSignals(t *testing.T) {
 }
 
 func TestWrapperPassesATerminal(t *testing.T) {
-	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Way, rootfs string) {
+	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Integration, rootfs string) {
 		bundle := way.Bundle(t, rootfs, "gpu=1", "sh", "-c", "test -t 0 && "+strings.Join(host.Probe(), " "))
 		bundle.Spec.Process.Terminal = true
 		bundle.Save(t)
@@ -158,7 +158,7 @@ func editSaved(t *testing.T, bundle *testrig.Bundle, old, replacement string) {
 }
 
 func TestWrapperKeepsUnknownFields(t *testing.T) {
-	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Way, rootfs string) {
+	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Integration, rootfs string) {
 		bundle := way.Bundle(t, rootfs, "gpu=1", host.Probe()...)
 		// The number is one that a float64 would round.
 		const unknown = `"future":{"n":18446744073709551615},`
@@ -174,7 +174,7 @@ func TestWrapperKeepsUnknownFields(t *testing.T) {
 }
 
 func TestWrapperLeavesASpecWithNoRequestAsItIs(t *testing.T) {
-	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Way, rootfs string) {
+	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Integration, rootfs string) {
 		bundle := way.Bundle(t, rootfs, "", host.Probe()...)
 		editSaved(t, bundle, "{", "{\r\n\t")
 		before := testrig.ReadFile(t, bundle.File())
@@ -208,7 +208,7 @@ func TestSecondCreateOnABundle(t *testing.T) {
 }
 
 func TestFullDiskLeavesTheSpecWhole(t *testing.T) {
-	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Way, rootfs string) {
+	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Integration, rootfs string) {
 		bundle := way.Bundle(t, rootfs, "gpu:2", host.Probe()...)
 		testrig.Tmpfs(t, bundle.Dir, 64<<10)
 		bundle.Save(t)
@@ -227,7 +227,7 @@ func TestFullDiskLeavesTheSpecWhole(t *testing.T) {
 }
 
 func TestWrapperAppendsItsRefusalToTheLog(t *testing.T) {
-	withWrapper(t, func(t *testing.T, _ *testrig.Host, way testrig.Way, rootfs string) {
+	withWrapper(t, func(t *testing.T, _ *testrig.Host, way testrig.Integration, rootfs string) {
 		bundle := way.Bundle(t, rootfs, "gpu=7", "true")
 		bundle.Save(t)
 		const earlier = `{"level":"info","msg":"earlier"}` + "\n"
@@ -246,7 +246,7 @@ func TestWrapperAppendsItsRefusalToTheLog(t *testing.T) {
 }
 
 func TestWrapperTakesItsConfigFromTheEnvironment(t *testing.T) {
-	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Way, rootfs string) {
+	withWrapper(t, func(t *testing.T, host *testrig.Host, way testrig.Integration, rootfs string) {
 		moved := testrig.Dir(t) + "/config.toml"
 		testrig.Run(t, "mv", host.Config, moved).Must(t)
 		bundle := way.Bundle(t, rootfs, "gpu:1", host.Probe()...)

@@ -108,7 +108,7 @@ func (h *host) checkOpens(t *testing.T, request string, granted, withheld []stri
 		}
 	}
 	command := append([]string{"probe"}, slices.Collect(maps.Keys(want))...)
-	for _, way := range []testrig.Way{h.config.ByHook(t, "runc"), h.config.ByWrapper(t)} {
+	for _, way := range []testrig.Integration{h.config.ByHook(t, "runc"), h.config.ByWrapper(t)} {
 		testrig.CheckVerdicts(t, way.Run(t, way.Bundle(t, testrig.Busybox(t), request, command...)).Must(t), want)
 	}
 }

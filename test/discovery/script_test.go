@@ -72,7 +72,7 @@ func TestTheEngineShowsWhyDiscoveryFailed(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		h := newHost(t)
 		h.configure(h.tool("script", "sleep 600"), short)
-		h.config.EachWay(t, func(t *testing.T, way testrig.Way) {
+		h.config.EachIntegration(t, func(t *testing.T, way testrig.Integration) {
 			way.Run(t, way.Bundle(t, testrig.Busybox(t), "fpga=0", "true")).MustFail(t, "/opt/tools/script timed out")
 			way.Run(t, way.Bundle(t, testrig.Busybox(t), "", "true")).Must(t)
 		})

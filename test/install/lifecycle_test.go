@@ -113,7 +113,7 @@ func (d debian) launchJob() *testrig.Process {
 func (d debian) addGPUs() (host *testrig.Host, config string) {
 	host, config = &testrig.Host{}, "\n[discovery]\nproviders = ['static']\n"
 	for index := range 2 {
-		gpu := testrig.StandIn{Kind: "gpu", Index: index, Path: fmt.Sprint("/srv/gpu", index), Major: testrig.FreeMajor(d.t), Minor: uint32(index)}
+		gpu := testrig.FakeDevice{Kind: "gpu", Index: index, Path: fmt.Sprint("/srv/gpu", index), Major: testrig.FreeMajor(d.t), Minor: uint32(index)}
 		testrig.Mknod(d.t, d.path(gpu.Path), gpu.Major, gpu.Minor)
 		host.Devices = append(host.Devices, gpu)
 		config += fmt.Sprintf("[[device]]\nkind = 'gpu'\nindex = %d\nid = %q\nnodes = ['%s:%s']\n", index, gpu.Name(), gpu.Path, gpu.Inside())

@@ -61,14 +61,14 @@ func TestIndicesShareAndCountsExclude(t *testing.T) {
 		eachWay(t, 3, func(t *testing.T, w way) {
 			w.start(t, "gpu=0", "gpu0")
 			w.start(t, "gpu=0,fpga=0", "gpu0", "fpga0")
-			owner := w.start(t, "gpu:1", "gpu1")
+			owner := w.start(t, "gpu:1", "gpu2")
 			holder := w.host.Leases(t)[2].Container
-			w.isBlockedBy(t, "gpu=1", "gpu=1 is held exclusively by another workload", holder, "sh -c", "user ")
-			w.isBlockedBy(t, "gpu:2", "1 of 3 free", holder, "has gpu=0", "has gpu=1")
+			w.isBlockedBy(t, "gpu=2", "gpu=2 is held exclusively by another workload", holder, "sh -c", "user ")
+			w.isBlockedBy(t, "gpu:2", "1 of 3 free", holder, "has gpu=0", "has gpu=2")
 			w.refuses(t, "fpga:1", "0 of 1 free")
-			w.start(t, "gpu=all", "gpu0", "gpu2")
+			w.start(t, "gpu=all", "gpu0", "gpu1")
 			owner.end(t)
-			w.start(t, "gpu:1", "gpu1")
+			w.start(t, "gpu:1", "gpu2")
 		})
 	})
 }
@@ -99,8 +99,8 @@ func TestACountWaitsOnlyForDevicesBeingFreed(t *testing.T) {
 		eachContainerWay(t, 3, func(t *testing.T, w way) {
 			w.host.Tables = "[allocation]\nrelease_wait = \"1h\""
 			w.host.Save(t)
-			one := w.start(t, "gpu:2", "gpu0", "gpu1")
-			two := w.start(t, "gpu:1", "gpu2")
+			one := w.start(t, "gpu:2", "gpu1", "gpu2")
+			two := w.start(t, "gpu:1", "gpu0")
 			w.isBlockedBy(t, "gpu:1", "0 of 3 free", one.bundle.ID, two.bundle.ID)
 
 			// On v1 a frozen process keeps even SIGKILL waiting, as a slow driver does.
@@ -127,7 +127,7 @@ func TestACountWaitsOnlyForDevicesBeingFreed(t *testing.T) {
 			} else {
 				one.end(t)
 			}
-			next.has(t, "gpu0", "gpu1")
+			next.has(t, "gpu1", "gpu2")
 		})
 	})
 }

@@ -9,7 +9,7 @@ import (
 func TestADrainDisturbsNoHolderAndNoIndex(t *testing.T) {
 	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
 		eachWay(t, 3, func(t *testing.T, w way) {
-			holder := w.start(t, "gpu:1", "gpu0")
+			holder := w.start(t, "gpu=0+exclusive", "gpu0")
 			wantAll(t, w.host.Accelgate(t, "drain", "gpu=0", "--reason", "Xid 79").Must(t), "gpu=0 is drained", "keeps it until it ends")
 			if holder.bundle != nil {
 				w.host.CheckProbe(t, w.container.Exec(t, holder.bundle, w.host.Probe()...).Must(t), "gpu0")
@@ -35,7 +35,7 @@ func TestDrainAndResumeNameDevices(t *testing.T) {
 		t.Helper()
 		wantAll(t, host.Accelgate(t, args...).Must(t), want)
 	}
-	says(`gpu=1 is drained.*\ngpu=2 is drained`, "drain", " STANDIN-GPU1 ", "2")
+	says(`gpu=1 is drained.*\ngpu=2 is drained`, "drain", " FAKE-GPU1 ", "2")
 	says("^gpu=2 is no longer drained\ngpu=0 was not drained$", "resume", "gpu=2,0")
 	for name, phrase := range map[string]string{
 		"0": "could be gpu=0 or fpga=0", "gpu=2-3": "this host has gpu=0", "GPU-none": "names no device",
@@ -51,7 +51,7 @@ func TestDrainAndResumeNameDevices(t *testing.T) {
 	host.Devices = host.Devices[:1]
 	host.Save(t)
 	says(`^gpu=1 missing`, "status")
-	says("no longer drained", "resume", "standin-gpu1")
+	says("no longer drained", "resume", "fake-gpu1")
 	if devices := statusOf(t, host).Devices; len(devices) != 1 {
 		t.Errorf("status still has %+v", devices)
 	}

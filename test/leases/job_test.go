@@ -12,11 +12,11 @@ import (
 // way starts workloads on a host, through one integration.
 type way struct {
 	host      *testrig.Host
-	container *testrig.Way // nil for `accelgate run`
+	container *testrig.Integration // nil for `accelgate run`
 	rootfs    string
 }
 
-func containerWay(t *testing.T, host *testrig.Host, container testrig.Way) way {
+func containerWay(t *testing.T, host *testrig.Host, container testrig.Integration) way {
 	return way{host, &container, testrig.Busybox(t)}
 }
 
@@ -112,9 +112,11 @@ func (j job) runs(t *testing.T) bool {
 }
 
 // opened lists the devices that the kernel let the job open, by path or by a node of its own.
-func (j job) opened() (names []string) {
-	verdicts := testrig.Verdicts(j.Output())
-	for _, device := range j.way.host.Devices {
+func (j job) opened() []string { return openedIn(j.way.host, j.Output()) }
+
+func openedIn(host *testrig.Host, output string) (names []string) {
+	verdicts := testrig.Verdicts(output)
+	for _, device := range host.Devices {
 		if verdicts[device.Inside()] == "open" || verdicts[device.Number()] == "open" {
 			names = append(names, device.Name())
 		}

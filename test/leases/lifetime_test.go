@@ -85,9 +85,9 @@ func TestALeaseMovesToACgroupThatOnlyTheRuntimeKnows(t *testing.T) {
 func TestASecondCreateDoesNotUnseatTheFirst(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		eachContainerWay(t, 2, func(t *testing.T, w way) {
-			first := w.start(t, "gpu:1", "gpu0")
+			first := w.start(t, "gpu:1", "gpu1")
 			w.container.Start(t, first.bundle).MustFail(t, "exists")
-			w.start(t, "gpu:1", "gpu1")
+			w.start(t, "gpu:1", "gpu0")
 		})
 	})
 }
@@ -129,13 +129,13 @@ func TestARebootEndsLeasesAndKeepsDrains(t *testing.T) {
 
 func TestDockerKilledAndRestartedLosesNoLease(t *testing.T) {
 	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
-		host, docker := testrig.NewHost(t, 2, 0), testrig.StartWiredDocker(t, "--live-restore")
+		host, docker := testrig.NewHost(t, 2, 0), testrig.StartConfiguredDocker(t, "--live-restore")
 		docker.Import(t, "busybox", testrig.Busybox(t))
 		for i := range 2 {
 			docker.Call(t, "run", "--detach", "--name", "job"+strconv.Itoa(i), "--network", "none", "--stop-timeout", "0",
 				"--runtime", "accelgate", "-e", "ACCELGATE_DEVICES=gpu:1", "busybox", "sleep", "1000").Must(t)
 		}
-		id := docker.Call(t, "inspect", "--format", "{{.Id}}", "job0").Must(t)[:12]
+		id := docker.Call(t, "inspect", "--format", "{{.Id}}", "job1").Must(t)[:12]
 		docker.Stop(syscall.SIGKILL)
 		wantAll(t, host.Accelgate(t, "status").Must(t), id+" ", "sleep 1000")
 		docker.Start(t)
@@ -144,17 +144,46 @@ func TestDockerKilledAndRestartedLosesNoLease(t *testing.T) {
 		checkBlockedBy(t, host, docker.Run(t, "--gpus", "1", "busybox", "true"), "held exclusively", id)
 
 		docker.Call(t, "restart", "job1").Must(t)
-		host.CheckProbe(t, docker.Call(t, append([]string{"exec", "job1"}, host.Probe()...)...).Must(t), "gpu1")
+		host.CheckProbe(t, docker.Call(t, append([]string{"exec", "job1"}, host.Probe()...)...).Must(t), "gpu0")
 		docker.Call(t, "rm", "--force", "job0", "job1").Must(t)
 		host.CheckNoLeases(t)
 	})
 }
 
-func TestADamagedLedgerRefusesAndItsFixWorks(t *testing.T) {
+func TestALostLedgerGrantsNoHeldDeviceAgain(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		eachWay(t, 3, func(t *testing.T, w way) {
+			first := w.start(t, "gpu:1", "gpu2")
+			testrig.Check(t, os.RemoveAll(w.host.StateDir))
+			wantAll(t, w.host.Accelgate(t, "status").Stderr, "these are from the journal")
+			wantAll(t, w.host.Accelgate(t, "doctor").Stdout, "host.state")
+			w.start(t, "gpu:1", "gpu1")
+			testrig.WriteFile(t, w.host.StateDir+"/leases", "damaged", 0o644)
+			w.start(t, "gpu:1", "gpu0")
+			w.refuses(t, "gpu:1", "0 of 3 free")
+			first.end(t)
+			w.start(t, "gpu:1", "gpu2")
+		})
+	})
+}
+
+func TestAReaderThatCannotSeeTheCgroupsReportsNothingFree(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host := testrig.NewHost(t, 1, 0)
+		wrapper := host.ByWrapper(t)
+		wrapper.Start(t, wrapper.Bundle(t, testrig.Busybox(t), "gpu:1", "sleep", "1000")).Must(t)
+		result := testrig.Run(t, "unshare", "--mount", "sh", "-ec", `mount -t tmpfs none /sys/fs/cgroup; exec "$0" status`,
+			testrig.Program(t, "accelgate"))
+		wantAll(t, result.Must(t)+result.Stderr, "^gpu=0 exclusive", "cgroups cannot be seen from here")
+	})
+}
+
+func TestADamagedLedgerWithNoJournalRefusesAndItsFixWorks(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		eachWay(t, 2, func(t *testing.T, w way) {
 			ledger := w.host.StateDir + "/leases"
-			w.start(t, "gpu:1", "gpu0")
+			w.start(t, "gpu=0+exclusive", "gpu0")
+			testrig.Check(t, os.Remove(w.host.DataDir+"/leases.log"))
 			whole := testrig.ReadFile(t, ledger)
 			for _, damaged := range []string{"", whole[:len(whole)-9], `{"version":7,"leases":[]}`,
 				strings.Replace(whole, "\t1\t", "\t2\t", 1)} {
@@ -176,11 +205,11 @@ func TestAFullDiskRefusesTheStartAndLosesNothing(t *testing.T) {
 		eachWay(t, 2, func(t *testing.T, w way) {
 			testrig.Check(t, os.MkdirAll(w.host.StateDir, 0o755))
 			testrig.Tmpfs(t, w.host.StateDir, 1<<20)
-			w.start(t, "gpu:1", "gpu0")
+			w.start(t, "gpu:1", "gpu1")
 			free := testrig.FillDisk(t, w.host.StateDir)
 			w.refuses(t, "gpu:1", "no space left")
 			free()
-			w.start(t, "gpu:1", "gpu1")
+			w.start(t, "gpu:1", "gpu0")
 			w.refuses(t, "gpu:1", "0 of 2 free")
 		})
 	})

@@ -43,7 +43,7 @@ func TestStatusShowsHoldersAndTheQueue(t *testing.T) {
 		host := testrig.NewHost(t, 4, 1)
 		wantAll(t, host.Accelgate(t, "status", "--json").Must(t), `"leases": \[\]`)
 		w, begun := containerWay(t, host, host.ByWrapper(t)), time.Now().Truncate(time.Second)
-		job := w.prepare(t, "gpu:1,fpga=0", func(b *testrig.Bundle) {
+		job := w.prepare(t, "gpu:1+among=0,fpga=0", func(b *testrig.Bundle) {
 			b.Spec.Process.Args[2] = ": '\x1b[2J\"\n'; " + b.Spec.Process.Args[2]
 			b.Spec.Process.User.UID = 1234
 		})()
@@ -55,8 +55,8 @@ func TestStatusShowsHoldersAndTheQueue(t *testing.T) {
 		testrig.Eventually(t, "a place in the queue", func() bool { return waiter.Ended() || len(statusOf(t, host).Queue) == 1 })
 
 		for _, table := range []string{host.Accelgate(t, "status").Must(t), asNobody(t, host, "status").Must(t)} {
-			wantAll(t, table, `^gpu=0 exclusive `+id+` 1234 \d{4}-\d\d-\d\d \d\d:\d\d:\d\d sh -c`, `^gpu=1 drained -`, `^gpu=2 unusable`,
-				`^gpu=3 free`, `^fpga=0 shared `+id, `^gpu=1 .* was drained by root .*: ECC \\x1b\[2J errors$`, `^1 gpu:2 .* echo my turn$`)
+			wantAll(t, table, `^gpu=0 exclusive `+id+`( \(idle\))? 1234 \w+s - runtime \d+ - - sh -c`, `^gpu=1 drained -`, `^gpu=2 unusable`,
+				`^gpu=3 queued`, `^fpga=0 shared `+id, `^gpu=1 .* was drained by root .*: ECC \\x1b\[2J errors$`, `^1 gpu:2 .* echo my turn$`)
 			if strings.Contains(table, "\x1b") {
 				t.Errorf("an escape reaches the terminal: %q", table)
 			}
@@ -67,8 +67,8 @@ func TestStatusShowsHoldersAndTheQueue(t *testing.T) {
 			t.Errorf("the lease is %s, since %s", got, held.Since)
 		}
 		metrics := host.Accelgate(t, "status", "--prometheus").Must(t)
-		wantAll(t, metrics, `^accelgate_device_state\{kind="gpu",index="0",id="standin-gpu0",state="exclusive"\} 1$`,
-			`index="0",id="standin-gpu0",state="free"\} 0$`, `container="`+id+`",user="1234"\} \d+$`, `^accelgate_leases 1$`,
+		wantAll(t, metrics, `^accelgate_device_state\{kind="gpu",index="0",id="fake-gpu0",state="exclusive"\} 1$`,
+			`index="0",id="fake-gpu0",state="free"\} 0$`, `container="`+id+`",user="1234"\} \d+$`, `^accelgate_leases 1$`,
 			`^accelgate_queue_length 1$`)
 		for line := range strings.Lines(metrics) {
 			wantAll(t, line, `^(# (HELP|TYPE) \w+ .+|\w+(\{(\w+="([^"\\]|\\["\\])*",?)+\})? \d+)$`)
@@ -108,7 +108,7 @@ func TestStatusShowsProcessesWithNoLease(t *testing.T) {
 			t.Errorf("want the process outside and not the holder's: %+v", unleased)
 		}
 		wantAll(t, host.Accelgate(t, "status").Must(t),
-			fmt.Sprintf(`^gpu=0 exclusive pid %d \(no lease\) root - sleep 1002$`, squatter.Pid()))
+			fmt.Sprintf(`^gpu=0 exclusive pid %d \(no lease\) root - .* sleep 1002$`, squatter.Pid()))
 	})
 }
 

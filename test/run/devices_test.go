@@ -165,7 +165,7 @@ func TestADriverUnderAnotherRootIsFound(t *testing.T) {
 			#include <stdio.h>
 			int main(void) {
 				void *cuda = dlopen("libcuda.so.1", RTLD_NOW);
-				const char *(*version)(void) = cuda ? dlsym(cuda, "standin_version") : 0;
+				const char *(*version)(void) = cuda ? dlsym(cuda, "fake_version") : 0;
 				return printf("cuda: %s\n", version ? version() : "missing") < 0;
 			}`)
 		testrig.Finish(t, compile).Must(t)

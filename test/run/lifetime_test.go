@@ -123,3 +123,16 @@ func TestWaitQueuesFirstComeFirstServed(t *testing.T) {
 		equal(t, "the order", testrig.ReadFile(t, order), "0\n2\n3\n")
 	})
 }
+
+func TestARunCleansUpAfterItsStateDirectoryIsRemoved(t *testing.T) {
+	onV2(t, func(t *testing.T, h host) {
+		process := h.hold(t, "gpu:2", "sleep 1000 &")
+		testrig.Check(t, os.RemoveAll(h.StateDir))
+		h.Accelgate(t, "run", "--devices", "gpu:1", "--", "true").MustFail(t, "0 of 2 free")
+		if result := process.Stop(syscall.SIGTERM); result.Code != 143 || strings.Contains(result.Stderr, "accelgate") {
+			t.Error(result)
+		}
+		equal(t, "the cgroups left", len(testrig.CgroupDirs(h.cgroup)), 1)
+		h.CheckNoLeases(t)
+	})
+}

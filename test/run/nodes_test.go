@@ -40,7 +40,7 @@ func TestASandboxsNodesEndWithItsLease(t *testing.T) {
 	onV2(t, func(t *testing.T, h host) {
 		for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 			testrig.Mknod(t, "/dev/shm/"+unix.SignalName(signal), 1, 3)
-			process := h.hold(t, "gpu:1", "echo $$")
+			process := h.hold(t, "gpu=0+exclusive", "echo $$")
 			pid, _, _ := strings.Cut(process.Output(), "\n")
 			var handles []*os.File
 			for _, path := range []string{"/dev", "/dev/gpu0"} {

@@ -29,7 +29,7 @@ func TestACommandBehavesAsWithoutIt(t *testing.T) {
 			"closing stdout early": `rm -f seen; $RUN sh -c 'exec >&-; until [ -e seen ]; do sleep 0.05; done' | { cat; touch seen; }`,
 			"more descriptors":     `$RUN cat <(echo one) /dev/fd/7 /dev/stdin 7< <(echo two) < <(echo three)`,
 			"no other descriptor":  `$RUN ls /proc/self/fd`,
-			"environment":          `A=$'two\nlines' B= $RUN env | grep -v '^ACCELGATE_GRANTED=\|^_=' | sort`,
+			"environment":          `A=$'two\nlines' B= $RUN env | grep -v '^ACCELGATE_GRANTED=\|^ACCELGATE_LEASE=\|^_=' | sort`,
 			"directory":            `cd 'a directory'; $RUN pwd -P; $RUN ls; cd /dev; $RUN pwd -P`,
 			"a script with no #!":  `$RUN './a directory/plain' word; PATH="a directory:$PATH" $RUN plain again`,
 			"umask and limits":     `umask 027; ulimit -Sn 500; ulimit -Sl 64; $RUN sh -c 'umask; cat /proc/self/limits'`,
@@ -138,6 +138,48 @@ func TestTerminalAndJobControl(t *testing.T) {
 		term.send(t, "fg\n", job)
 		term.send(t, "end\n", "prompt>")
 		term.send(t, "echo status $?\n", "status 5")
+	})
+}
+
+func TestCtrlCEndsAShellLoop(t *testing.T) {
+	onV2(t, func(t *testing.T, h host) {
+		loop := exec.Command("bash", "-c", `for i in 1 2; do "$0" run --devices gpu:1 -- sh -c 'echo ready; exec sleep 1000'; echo next; exit; done`,
+			testrig.Program(t, "accelgate"))
+		loop.Env = h.Command(t).Env
+		term := startOnTerminal(t, loop)
+		term.send(t, "", "ready")
+		term.send(t, "\x03", "^C")
+		term.Wait().MustFail(t, "signal: interrupt")
+		h.CheckNoLeases(t)
+	})
+}
+
+func TestAMissingProgramFailsBeforeItWaits(t *testing.T) {
+	onV2(t, func(t *testing.T, h host) {
+		h.hold(t, "gpu:2", "")
+		result := h.Accelgate(t, "run", "--wait", "--devices", "gpu:1", "--", "nosuchprogram")
+		if result.Code != 127 || strings.Contains(result.Stderr, "waiting") {
+			t.Error(result)
+		}
+	})
+}
+
+func TestAnEnvironmentFileAsPeopleSaveIt(t *testing.T) {
+	onV2(t, func(t *testing.T, h host) {
+		file := testrig.Dir(t) + "/env"
+		run := func(content string) testrig.Result {
+			testrig.WriteFile(t, file, content, 0o600)
+			return h.Accelgate(t, "run", "--env-file", file, "--devices", "none", "--", "sh", "-c", `printf '%s|%s' "$A" "$B"`)
+		}
+		for _, content := range []string{"A=1\nB=x =y\n", "\ufeff# mine\r\n\r\n  A=1\r\nB=x =y", "A=0\x00A=1\x00B=x =y\x00"} {
+			equal(t, fmt.Sprintf("the values from %q", content), run(content).Must(t), "1|x =y")
+		}
+		equal(t, "a value of two lines", run("A=1\n2\x00").Must(t), "1\n2|")
+		for _, content := range []string{"A=1\nhunter2\n", "A=1\nexport B=hunter2\n"} {
+			if result := run(content); !strings.Contains(result.Stderr, file+":2 is not NAME=VALUE") || strings.Contains(result.Stderr, "hunter2") {
+				t.Error(result)
+			}
+		}
 	})
 }
 

@@ -69,6 +69,31 @@ func TestUnderSudo(t *testing.T) {
 		t.Run("her umask applies only to the command", func(t *testing.T) {
 			asAlice(t, home, "umask 777; "+run+"--devices gpu:1 -- accelgate status").Must(t)
 		})
+		t.Run("she can open the terminal that sudo makes", func(t *testing.T) {
+			testrig.WriteFile(t, "/etc/sudoers", "Defaults use_pty\n"+testrig.ReadFile(t, "/etc/sudoers"), 0o440)
+			output := asAlice(t, home, `script -qec "`+run+`--devices gpu:1 -- sh -c 'echo logged >/dev/stderr'" /dev/null </dev/null`)
+			equal(t, "the output", strings.TrimSpace(output.Must(t)), "logged")
+		})
+		t.Run("she keeps her environment, and cannot read root's files into it", func(t *testing.T) {
+			script := "export VIRTUAL_ENV=/hers; env -0 >job.env; " + run + "--env-file job.env --devices none -- printenv VIRTUAL_ENV"
+			equal(t, "the variable", asAlice(t, home, script).Must(t), "/hers\n")
+			for _, file := range []string{closed + "/secret.toml", "/proc/1/environ", "/proc/self/environ"} {
+				asAlice(t, home, run+"--env-file "+file+" --devices none -- env").MustFail(t, "permission denied")
+			}
+		})
+		t.Run("she cancels only her own", func(t *testing.T) {
+			h.Accelgate(t, "hold", "--devices", "gpu:1", "--user", "bob", "bobs").Must(t)
+			h.Accelgate(t, "hold", "--devices", "gpu:1", "--user", "alice", "hers").Must(t)
+			for _, args := range []string{"bobs", "--user bob", "--devices gpu=1"} {
+				asAlice(t, home, "sudo -n accelgate cancel "+args).MustFail(t, "only your own")
+			}
+			asAlice(t, home, "touch own.toml; sudo -n accelgate cancel hers --config own.toml").MustFail(t, "cannot replace the host's config")
+			asAlice(t, home, "sudo -n accelgate cancel --devices gpu=all").Must(t)
+			if left := h.Leases(t); len(left) != 1 || left[0].Container != "bobs" {
+				t.Errorf("the leases are %+v", left)
+			}
+			h.Accelgate(t, "release", "bobs").Must(t)
+		})
 		t.Run("without sudo", func(t *testing.T) {
 			asAlice(t, home, "accelgate run --devices gpu=0 -- true").MustFail(t, "sudo accelgate run")
 		})

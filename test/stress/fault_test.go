@@ -78,13 +78,13 @@ func TestHungToolCostsOnlyItsOwnDevices(t *testing.T) {
 
 func TestEngineRestartKeepsGrantsAndLeases(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
-		host, docker := testrig.NewHost(t, 2, 0), testrig.StartWiredDocker(t, "--live-restore")
+		host, docker := testrig.NewHost(t, 2, 0), testrig.StartConfiguredDocker(t, "--live-restore")
 		docker.Import(t, "busybox", testrig.Busybox(t))
 		asking := func(request string, command ...string) []string {
 			return append([]string{"--runtime", "accelgate", "-e", "ACCELGATE_DEVICES=" + request, "busybox"}, command...)
 		}
 		detached := []string{"run", "--detach", "--name", "job", "--network", "none"}
-		docker.Call(t, append(detached, asking("gpu:1", "sleep", "7200")...)...).Must(t)
+		docker.Call(t, append(detached, asking("gpu:1+among=0", "sleep", "7200")...)...).Must(t)
 		for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 			docker.Stop(signal)
 			docker.Start(t)

@@ -28,7 +28,7 @@ func rounds() int {
 // site is a host with gpu0, gpu1 and gpu2, and one integration.
 type site struct {
 	*testrig.Host
-	way    testrig.Way
+	way    testrig.Integration
 	rootfs string
 }
 
@@ -73,7 +73,7 @@ func (s site) checkAllFree(t *testing.T) {
 
 // hold leaves a container running that has gpu0 to itself.
 func (s site) hold(t *testing.T) (release func()) {
-	holder := s.way.Bundle(t, s.rootfs, "gpu:1", "sleep", "7200")
+	holder := s.way.Bundle(t, s.rootfs, "gpu:1+among=0", "sleep", "7200")
 	s.way.Start(t, holder).Must(t)
 	return func() {
 		t.Helper()

@@ -66,8 +66,8 @@ func TestNodesOpenWhateverTheirModeAndName(t *testing.T) {
 }
 
 const cudaProgram = `#include <stdio.h>
-const char *standin_version(void);
-int main(void) { return puts(standin_version()) < 0; }`
+const char *fake_version(void);
+int main(void) { return puts(fake_version()) < 0; }`
 
 func TestJobsLoadTheDriver(t *testing.T) {
 	testrig.Isolated(t, testrig.CurrentMode(), func(t *testing.T) {

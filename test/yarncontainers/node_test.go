@@ -51,7 +51,7 @@ func newNode(t *testing.T, host *testrig.Host) *node {
 
 func (n *node) startDocker(t *testing.T, changes ...string) {
 	t.Helper()
-	n.docker = testrig.StartWiredDocker(t, "--default-runtime", "accelgate")
+	n.docker = testrig.StartConfiguredDocker(t, "--default-runtime", "accelgate")
 	n.docker.Import(t, image, n.rootfs, changes...)
 }
 

@@ -11,8 +11,8 @@ int main(int argc, char **argv)
 			fprintf(stderr, "%s\n", dlerror());
 			continue;
 		}
-		const char *(*version)(void) = dlsym(library, "standin_version");
-		printf("%s: %s\n", argv[i], version ? version() : "no stand-in");
+		const char *(*version)(void) = dlsym(library, "fake_version");
+		printf("%s: %s\n", argv[i], version ? version() : "not a fake");
 	}
 	return 0;
 }

@@ -1,4 +1,4 @@
-/* A stand-in NVML with only the functions of an old driver. It has a card at bus
+/* A fake NVML with only the functions of an old driver. It has a card at bus
  * 0x10 + i for each i below CARDS; card LOST gives no handle. INIT is nvmlInit's body. */
 struct pci { char legacy[16]; unsigned domain, bus, device, id, subsystem; char text[32]; };
 
@@ -26,3 +26,21 @@ int nvmlDeviceGetPciInfo_v3(long card, struct pci *pci)
 	pci->text[10] += card;
 	return 0;
 }
+
+/* With LIMITS, the path of a file, it is a driver that can limit memory. It appends each call to that file. */
+#ifdef LIMITS
+struct limits { const char *cgroup; unsigned long long soft, hard; };
+int open(const char *path, int flags, ...), dprintf(int fd, const char *format, ...), access(const char *path, int mode);
+
+int nvmlDeviceSetMemoryLimits_v1(long card, struct limits *limits)
+{
+	if (access(limits->cgroup, 0))
+		return 17; /* the operating system's error */
+	if (limits->soft > 24ULL << 30)
+		return 2; /* an invalid argument */
+	dprintf(open(LIMITS, 02101 /* O_WRONLY | O_CREAT | O_APPEND */, 0644), "%ld %llu %llu %s\n", card, limits->soft, limits->hard, limits->cgroup);
+	return 0;
+}
+
+int nvmlDeviceGetUtilizationRates(long card, unsigned *percent) { *percent = 40 * card; return 0; }
+#endif

@@ -113,6 +113,7 @@ func (l *launch) admit() (devices.Plan, error) {
 		Mode: pipeline.Assigned, Inventory: &inv, DevicesOnly: l.plain, Image: l.Image,
 		Holder: lease.Holder{
 			Key: l.j.Container, Container: l.j.Container, Command: "yarn " + l.j.App, User: l.j.User,
+			Type: lease.YARN, Owner: l.j.User, Name: l.j.App,
 			Pid: os.Getpid(), Cgroup: l.confined.Cgroup(),
 		},
 		Assign: func(current devices.Inventory) (_ grant.Assignment, err error) {

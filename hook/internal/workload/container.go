@@ -34,14 +34,15 @@ func Key(bundle, id string) string { return filepath.Clean(bundle) + "#" + id }
 // Holder describes the container for the ledger; the caller adds what keeps its lease alive.
 func (c Container) Holder() lease.Holder {
 	return lease.Holder{
-		Key: Key(c.Bundle, c.ID), Container: c.ID,
+		Key: Key(c.Bundle, c.ID), Container: c.ID, Type: lease.Container,
+		Owner: lease.AccountName(c.Spec.Annotations[lease.OwnerKey]), Name: c.Spec.Annotations["nerdctl/name"],
 		Command: strings.Join(c.Spec.Process.Args, " "), User: strconv.FormatUint(uint64(c.Spec.Process.User.UID), 10),
 	}
 }
 
 // Request reads the container's request. A malformed one is logged as a refusal.
 func (c Container) Request(cfg *config.Config) (ocispec.ContainerRequest, error) {
-	wanted, err := c.Spec.Request(cfg.Policy)
+	wanted, err := c.Spec.Request(cfg)
 	if err != nil {
 		return wanted, logRefusal(cfg, c.Holder(), "", err)
 	}
@@ -49,13 +50,14 @@ func (c Container) Request(cfg *config.Config) (ocispec.ContainerRequest, error)
 }
 
 // Admit leases the devices to the holder, and configures the image's dynamic loader for their driver.
-// fixedEnv is for a caller that cannot set environment variables.
+// The caller applies the plan's memory limit. fixedEnv is for a caller that cannot set environment variables.
 func (c Container) Admit(cfg *config.Config, wanted ocispec.ContainerRequest, holder lease.Holder, fixedEnv bool) (devices.Plan, error) {
 	if err := c.checkDev(); err != nil {
 		return devices.Plan{}, logRefusal(cfg, holder, wanted.Request.String(), err)
 	}
+	holder.Joins = wanted.Token
 	w := pipeline.Workload{
-		Holder: holder, Request: wanted.Request, DriverOnly: wanted.DriverOnly, Env: c.Spec.Process.Env,
+		Holder: holder, Request: wanted.Request, DriverOnly: wanted.DriverOnly, Env: c.Spec.Process.Env, LimitsMemory: true,
 		Image: func() (*driverfiles.Image, error) { return new(c.image(fixedEnv)), nil },
 	}
 	if c.Extend {

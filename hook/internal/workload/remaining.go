@@ -10,4 +10,8 @@ type Remaining struct {
 	// DeviceAllow are the nodes that the runtime may leave out of the systemd unit's DeviceAllow list.
 	// systemd would revoke them at its next reload.
 	DeviceAllow []devices.Node `json:"unlisted,omitempty"`
+	// MemoryLimit can be set only once the container's cgroup exists.
+	MemoryLimit *devices.MemoryLimit `json:"memory_limit,omitempty"`
+	// NoLease is set for a monitor, which has no lease to move.
+	NoLease bool `json:"no_lease,omitempty"`
 }

@@ -1,6 +1,8 @@
 package ocispec
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +11,7 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
+	"accelgate/internal/grant/lease"
 	"accelgate/internal/sys/environ"
 )
 
@@ -25,7 +28,9 @@ const (
 
 // AskingNothing returns every environment variable that could hold a request, set to request nothing.
 func AskingNothing() []string {
-	return []string{requestVariable + "=void", nvidiaVariable + "=void", amdVariable + "=void", xilinxVariable + "=void"}
+	return []string{
+		requestVariable + "=void", nvidiaVariable + "=void", amdVariable + "=void", xilinxVariable + "=void", lease.TokenVariable + "=",
+	}
 }
 
 // ContainerRequest is what a container wants.
@@ -33,15 +38,19 @@ type ContainerRequest struct {
 	Request devices.Request
 	// DriverOnly is NVIDIA_VISIBLE_DEVICES=none: the driver's files, with no GPU.
 	DriverOnly bool
+	// Token is that of a lease to join. The request, if there is one, then chooses among that lease's devices.
+	Token string
 }
 
 // Nothing reports whether the container is to be left untouched.
-func (r ContainerRequest) Nothing() bool { return len(r.Request) == 0 && !r.DriverOnly }
+func (r ContainerRequest) Nothing() bool {
+	return len(r.Request) == 0 && !r.DriverOnly && r.Token == ""
+}
 
 // MayRequest is false for a container that asks for nothing under any policy.
 func (s *Spec) MayRequest() bool {
 	for _, policy := range []config.Policy{{AcceptAnnotation: true}, {AcceptEnv: true}, {AcceptMounts: true}} {
-		if wanted, err := s.Request(policy); err != nil || !wanted.Nothing() {
+		if wanted, err := s.Request(&config.Config{Policy: policy}); err != nil || !wanted.Nothing() {
 			return true
 		}
 	}
@@ -49,23 +58,55 @@ func (s *Spec) MayRequest() bool {
 }
 
 // Request reads the request from the first place that states one and that the policy accepts.
-func (s *Spec) Request(policy config.Policy) (ContainerRequest, error) {
+func (s *Spec) Request(cfg *config.Config) (ContainerRequest, error) {
+	wanted, stated, err := s.ownRequest(cfg.Policy)
+	if stated {
+		if len(wanted.Request) > 0 {
+			wanted.Token = s.Token()
+		}
+		return wanted, err
+	}
+	if cfg.Policy.AcceptEnv || s.privileged() {
+		wanted, err = s.vendorRequest()
+	}
+	// An image that says "all" gets all of the lease, FPGAs included.
+	if wanted.Token = s.Token(); wanted.Token != "" && len(wanted.Request) == 1 && wanted.Request[0].String() == "gpu=all" {
+		wanted.Request = nil
+	} else if cfg.Allocation.DockerCounts {
+		wanted.Request = wanted.Request.DockerCount()
+	}
+	return wanted, err
+}
+
+// Token is the token of a lease that the container presents. It is a secret, so the policy need not accept environment variables.
+func (s *Spec) Token() string {
+	return strings.TrimSpace(environ.Get(s.Process.Env, lease.TokenVariable))
+}
+
+// ownRequest reads the places that come before the vendors' environment variables.
+func (s *Spec) ownRequest(policy config.Policy) (wanted ContainerRequest, stated bool, err error) {
 	if text, stated := s.Annotations[requestAnnotation]; stated && policy.AcceptAnnotation {
-		request, err := devices.ParseRequest(text)
-		return ContainerRequest{Request: request}, from("annotation "+requestAnnotation, err)
+		wanted.Request, err = devices.ParseRequest(text)
+		return wanted, true, from("annotation "+requestAnnotation, err)
 	}
 	if names := s.requestMounts(); policy.AcceptMounts && len(names) > 0 {
-		wanted, err := nvidiaRequest(strings.Join(names, ","))
-		return wanted, from("mounts under "+RequestDirectory, err)
+		wanted, err = nvidiaRequest(strings.Join(names, ","))
+		return wanted, true, from("mounts under "+RequestDirectory, err)
 	}
-	if !policy.AcceptEnv && !s.privileged() {
-		return ContainerRequest{}, nil
+	text, stated := environ.Lookup(s.Process.Env, requestVariable)
+	if !stated || !policy.AcceptEnv && !s.privileged() {
+		return wanted, false, nil
 	}
-	if text, stated := environ.Lookup(s.Process.Env, requestVariable); stated {
-		request, err := devices.ParseRequest(text)
-		return ContainerRequest{Request: request}, from(requestVariable, err)
+	wanted.Request, err = devices.ParseRequest(text)
+	return wanted, true, from(requestVariable, cmp.Or(err, refuseMonitor(wanted.Request)))
+}
+
+// refuseMonitor is for environment variables, which any image can set.
+func refuseMonitor(request devices.Request) error {
+	if request.Monitors() {
+		return errors.New("+monitor is never read from an environment variable; put the request in the annotation " + requestAnnotation)
 	}
-	return s.vendorRequest()
+	return nil
 }
 
 func (s *Spec) vendorRequest() (ContainerRequest, error) {
@@ -75,7 +116,7 @@ func (s *Spec) vendorRequest() (ContainerRequest, error) {
 			nvidiaVariable, RequestDirectory)
 	}
 	wanted, err := nvidiaRequest(text)
-	if err != nil {
+	if err = cmp.Or(err, refuseMonitor(wanted.Request)); err != nil {
 		return wanted, from(nvidiaVariable, err)
 	}
 	for _, other := range []struct {
@@ -84,7 +125,7 @@ func (s *Spec) vendorRequest() (ContainerRequest, error) {
 	}{{amdVariable, "amd", devices.GPU}, {xilinxVariable, "xilinx", devices.FPGA}} {
 		text, _ := environ.Lookup(s.Process.Env, other.variable)
 		request, err := devices.ParseVendorRequest(text, other.vendor, other.kind)
-		if err != nil {
+		if err = cmp.Or(err, refuseMonitor(request)); err != nil {
 			return wanted, from(other.variable, err)
 		}
 		wanted.Request = append(wanted.Request, request...)

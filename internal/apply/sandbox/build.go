@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"time"
 
 	"github.com/opencontainers/cgroups"
 	_ "github.com/opencontainers/cgroups/devices" // without it, libcontainer sets no device rules
@@ -21,7 +22,7 @@ import (
 const cgroupRoot = "/sys/fs/cgroup"
 
 // build has libcontainer start the pause process. Call stop on the result, even after an error.
-func (s *Sandbox) build(plan devices.Plan) (pause pauseProcess, err error) {
+func (s *Sandbox) build(plan devices.Plan, timeLimit time.Duration) (pause pauseProcess, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return pause, err
@@ -41,7 +42,8 @@ func (s *Sandbox) build(plan devices.Plan) (pause pauseProcess, err error) {
 	defer input.Close()
 	pause.liveness = liveness
 	process := &libcontainer.Process{
-		Args: []string{self, pauseVerb, s.state.Name()}, Env: tool.Env(), Cwd: "/", Stdin: input, Init: true,
+		Args: []string{self, pauseVerb, s.state.Name(), s.Cgroup, timeLimit.String()},
+		Env:  tool.Env(), Cwd: "/", Stdin: input, Init: true,
 	}
 	config := s.config(plan)
 	err = onOwnThread(func() error {

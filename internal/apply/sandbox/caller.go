@@ -76,6 +76,14 @@ func parseID(what, text string) (uint32, error) {
 
 // CanRead reports whether the caller could read a file without sudo.
 func (c *Caller) CanRead(path string) bool {
+	return c.as(func() error { return unix.Access(path, unix.R_OK) }) == nil
+}
+
+// as runs work with the caller's ids and none of root's rights. A nil caller is root.
+func (c *Caller) as(work func() error) error {
+	if c == nil {
+		return work()
+	}
 	return onOwnThread(func() error {
 		groups := make([]int, len(c.identity.Groups))
 		for i, group := range c.identity.Groups {
@@ -84,15 +92,15 @@ func (c *Caller) CanRead(path string) bool {
 		if err := unix.Setgroups(groups); err != nil {
 			return err
 		}
-		// The raw calls change this thread alone. access(2) judges by the real ids.
+		// The raw calls change this thread alone. The saved ids stay root's, so that the caller cannot trace it.
 		const unchanged = math.MaxUint32
-		for call, id := range map[uintptr]uint32{unix.SYS_SETRESGID: c.identity.Gid, unix.SYS_SETRESUID: c.identity.Uid} {
-			if _, _, errno := unix.RawSyscall(call, uintptr(id), unchanged, unchanged); errno != 0 {
+		for _, change := range [][2]uintptr{{unix.SYS_SETRESGID, uintptr(c.identity.Gid)}, {unix.SYS_SETRESUID, uintptr(c.identity.Uid)}} {
+			if _, _, errno := unix.RawSyscall(change[0], change[1], change[1], unchanged); errno != 0 {
 				return errno
 			}
 		}
-		return unix.Access(path, unix.R_OK)
-	}) == nil
+		return work()
+	})
 }
 
 // environment replaces the environment variables that sudo set for root with the caller's.

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -17,7 +18,7 @@ import (
 // A shell's exit codes.
 const (
 	codeCannotRun = 126
-	codeNotFound  = 127
+	CodeNotFound  = 127
 	codeSignal    = 128
 )
 
@@ -30,18 +31,39 @@ type Command struct {
 	Starting func() error
 	// Stopping, if set, is called when a SIGTERM has been passed on.
 	Stopping func()
+	// TimeLimit, unless it is 0, is how long the command may run. It then gets SIGTERM, and later SIGKILL.
+	TimeLimit time.Duration
+	// TimedOut, if set, is called when that time has passed. Run does not return before it has.
+	TimedOut func()
 
 	args, env []string
+	caller    *Caller
 	identity  *syscall.Credential
 	files     []uintptr
 	umask     int
 }
 
+// Exit is how a command ended.
+type Exit struct {
+	// Code is its exit code, or 128 plus the signal that ended it.
+	Code     int
+	TimedOut bool
+	// Interrupted is set if SIGINT reached this process, and ended the command.
+	Interrupted bool
+}
+
+// NotFoundError is the failure to find a command's program.
+type NotFoundError struct{ program string }
+
+func (e NotFoundError) Error() string {
+	return fmt.Sprintf("cannot run %q: %v", e.program, unix.ENOENT)
+}
+
 // Inherit describes a command, for a caller or, if that is nil, for root. Call it before anything
 // opens a file: vendors' libraries leave descriptors open that would look like inherited ones.
-// From here on, the caller's umask applies to the command alone.
-func Inherit(args []string, caller *Caller) (Command, error) {
-	c := Command{args: args, env: os.Environ(), umask: unix.Umask(0o022)}
+// From here on, the caller's umask applies to the command alone. envFile, if set, adds to the environment.
+func Inherit(args []string, caller *Caller, envFile string) (Command, error) {
+	c := Command{args: args, caller: caller, env: os.Environ(), umask: unix.Umask(0o022)}
 	if caller != nil {
 		c.env, c.identity = caller.environment(c.env), &caller.identity
 	}
@@ -59,15 +81,33 @@ func Inherit(args []string, caller *Caller) (Command, error) {
 			unix.CloseOnExec(fd) // so that discovery's tools do not inherit it
 		}
 	}
+	if err == nil && envFile != "" {
+		var added []string
+		added, err = readEnvFile(envFile, caller)
+		c.env = environ.Set(c.env, added...)
+	}
 	return c, err
+}
+
+// CheckExists fails with a NotFoundError if the caller would not find the program.
+func (c Command) CheckExists() error {
+	return c.caller.as(func() error {
+		for _, path := range c.candidates() {
+			if err := unix.Access(path, unix.F_OK); !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR) {
+				return nil
+			}
+		}
+		return NotFoundError{c.args[0]}
+	})
 }
 
 // Environ is the command's environment, before a plan adds to it.
 func (c Command) Environ() []string { return c.env }
 
 // run starts the command in the pause process's mount namespace, and waits for it to exit.
-func (c Command) run(pausePid int) (code int, err error) {
-	code = 1
+func (c Command) run(pausePid int) (exit Exit, err error) {
+	exit.Code = 1
+	defer c.caller.lendTerminal()()
 	err = onOwnThread(func() error {
 		dir, err := enter(pausePid)
 		if err != nil {
@@ -80,8 +120,8 @@ func (c Command) run(pausePid int) (code int, err error) {
 		}
 		pid, err := c.start(dir)
 		if err != nil {
-			if code = codeCannotRun; errors.Is(err, unix.ENOENT) {
-				code = codeNotFound
+			if exit.Code = codeCannotRun; errors.Is(err, unix.ENOENT) {
+				exit.Code = CodeNotFound
 			}
 			if dir != "" {
 				return fmt.Errorf("cannot run %q in the directory %q: %w", c.args[0], dir, err)
@@ -89,10 +129,10 @@ func (c Command) run(pausePid int) (code int, err error) {
 			return fmt.Errorf("cannot run %q: %w", c.args[0], err)
 		}
 		c.closeInheritedFDs()
-		code, err = relay.wait(pid, c.Stopping)
+		exit, err = relay.wait(pid, c)
 		return err
 	})
-	return code, err
+	return exit, err
 }
 
 // enter moves this thread into the pause process's mount namespace, in the same working directory.

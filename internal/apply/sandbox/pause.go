@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"strconv"
+	"time"
 
 	"github.com/opencontainers/runc/libcontainer"
 	"golang.org/x/sys/unix"
@@ -16,7 +17,16 @@ import (
 
 // runPause is the pause process. It waits for the liveness pipe on its stdin to close, which
 // happens only if Run's process was killed, and then removes the sandbox.
-func runPause(stateFile string) error {
+// After the state file, it is told the cgroup and the time limit, unless an older release has started it.
+func runPause(stateFile string, details []string) (err error) {
+	var group string
+	if len(details) == 2 {
+		limit, _ := time.ParseDuration(details[1]) // Duration.String wrote it
+		group = details[0]
+		backUpTimeLimit(limit)
+	} else if group, err = cgroupOf(stateFile); err != nil {
+		return err
+	}
 	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGTERM)
 	sent, err := io.ReadAll(os.Stdin)
 	if err != nil {
@@ -26,7 +36,7 @@ func runPause(stateFile string) error {
 	if filesystem, err := strconv.ParseUint(string(sent), 10, 64); err == nil { // else no command has started
 		revoked = revokeNodes("/dev", filesystem)
 	}
-	return errors.Join(revoked, remove(stateFile))
+	return errors.Join(revoked, remove(stateFile, group))
 }
 
 // pauseProcess is Run's handle on the sandbox's first process.

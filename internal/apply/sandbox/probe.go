@@ -40,7 +40,7 @@ func probe(stateDir string, nodes []string) (code int, err error) {
 	if err != nil {
 		return 1, err
 	}
-	command, err := Inherit(append([]string{self, openVerb}, nodes...), nil)
+	command, err := Inherit(append([]string{self, openVerb}, nodes...), nil, "")
 	if err != nil {
 		return 1, err
 	}
@@ -48,7 +48,8 @@ func probe(stateDir string, nodes []string) (code int, err error) {
 	if err != nil {
 		return 1, err
 	}
-	return s.Run(devices.Plan{}, command)
+	exit, err := s.Run(devices.Plan{}, command)
+	return exit.Code, err
 }
 
 // checkRefused runs inside. A copy of /dev/null must open, or a refusal would prove nothing.

@@ -24,8 +24,8 @@ func Reexec(args []string) (code int, is bool) {
 	switch {
 	case len(args) == 2 && args[1] == "init" && os.Getenv("_LIBCONTAINER_INITPIPE") != "":
 		libcontainer.Init() // becomes the pause process, or exits
-	case len(args) == 3 && args[1] == pauseVerb:
-		err = runPause(args[2])
+	case len(args) >= 3 && args[1] == pauseVerb:
+		err = runPause(args[2], args[3:])
 	case len(args) > 3 && args[1] == probeVerb:
 		code, err = probe(args[2], args[3:])
 	case len(args) > 2 && args[1] == openVerb:

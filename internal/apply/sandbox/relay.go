@@ -7,7 +7,7 @@ package sandbox
 #include <unistd.h>
 
 static sigset_t ignored;
-static volatile int signal_pipe, command;
+static volatile int signal_pipe, command, interrupted;
 
 __attribute__((constructor)) static void note_ignored(void) {
 	struct sigaction action;
@@ -31,6 +31,8 @@ static int command_got_it(int number, siginfo_t *info) {
 static void forward(int number, siginfo_t *info, void *context) {
 	int saved = errno;
 	char byte = number;
+	if (number == SIGINT)
+		interrupted = 1;
 	if (!(command && command_got_it(number, info)) && write(signal_pipe, &byte, 1) < 0)
 		errno = saved;
 }
@@ -38,6 +40,13 @@ static void forward(int number, siginfo_t *info, void *context) {
 static void relay(int number) {
 	struct sigaction action = {.sa_sigaction = forward, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
 	sigaction(number, &action, NULL);
+}
+
+static int was_interrupted(void) { return interrupted; }
+
+static void die_of_interrupt(void) {
+	signal(SIGINT, SIG_DFL);
+	raise(SIGINT);
 }
 
 static void suspend(void) {
@@ -87,33 +96,38 @@ func newRelay() (relay, error) {
 	return relay{os.NewFile(uintptr(ends[0]), "signals")}, nil
 }
 
-// wait returns the command's exit code. When the command is suspended, this process suspends
+// wait returns when the command has ended. When the command is suspended, this process suspends
 // itself too, because it is the one that the shell watches.
-func (r relay) wait(pid int, stopping func()) (code int, err error) {
+func (r relay) wait(pid int, command Command) (exit Exit, err error) {
 	C.set_command(C.int(pid))
 	for _, number := range relayed() {
 		C.relay(C.int(number))
 	}
 	process, err := os.FindProcess(pid)
 	if err != nil {
-		return 1, err
+		return Exit{Code: 1}, err
 	}
-	go r.deliver(process, stopping)
+	go r.deliver(process, command.Stopping)
+	timedOut := command.enforceTimeLimit(process)
+	defer func() { exit.TimedOut = timedOut() }()
 	for {
 		var status unix.WaitStatus
 		switch _, err := unix.Wait4(pid, &status, unix.WUNTRACED, nil); {
 		case errors.Is(err, unix.EINTR):
 		case err != nil:
-			return 1, os.NewSyscallError("wait", err)
+			return Exit{Code: 1}, os.NewSyscallError("wait", err)
 		case status.Exited():
-			return status.ExitStatus(), nil
+			return Exit{Code: status.ExitStatus()}, nil
 		case status.Signaled():
-			return codeSignal + int(status.Signal()), nil
+			return Exit{Code: codeSignal + int(status.Signal()), Interrupted: status.Signal() == unix.SIGINT && C.was_interrupted() == 1}, nil
 		case status.StopSignal() == unix.SIGTSTP:
 			C.suspend()
 		}
 	}
 }
+
+// DieOfInterrupt ends this process by SIGINT. Only then does a shell that got the same Ctrl-C leave its loop or script.
+func DieOfInterrupt() { C.die_of_interrupt() }
 
 func (r relay) deliver(to *os.Process, stopping func()) {
 	for number := make([]byte, 1); ; {

@@ -27,6 +27,8 @@ type Sandbox struct {
 	Name string
 	// Cgroup is the directory that will hold the command's processes.
 	Cgroup string
+	// Enclosing is the name of the sandbox that this process seems to run in, or empty.
+	Enclosing string
 
 	v2    bool
 	dir   string   // holds every sandbox's state file
@@ -61,8 +63,10 @@ func New(stateDir string) (*Sandbox, error) {
 	}
 	s := &Sandbox{Name: "run-" + strings.ToLower(rand.Text()[:8]), v2: own.V2, dir: filepath.Join(stateDir, "sandboxes")}
 	s.Cgroup = filepath.Join(own.Dir, "accelgate-"+s.Name)
-	if err := os.MkdirAll(s.rootfs(), 0o700); err != nil {
-		return nil, err
+	for name := range strings.SplitSeq(own.Dir, "/") {
+		if strings.HasPrefix(name, "accelgate-run-") {
+			s.Enclosing = strings.TrimPrefix(name, "accelgate-")
+		}
 	}
 	sweep(s.dir)
 	return s, nil
@@ -76,6 +80,9 @@ func (s *Sandbox) rootfs() string { return filepath.Join(s.dir, "rootfs") }
 func (s *Sandbox) prepare() (err error) {
 	if s.state != nil {
 		return nil
+	}
+	if err := os.MkdirAll(s.rootfs(), 0o700); err != nil {
+		return err
 	}
 	if s.state, err = s.createStateFile(); err != nil {
 		return err
@@ -97,38 +104,38 @@ func (s *Sandbox) Discard() error {
 		return nil
 	}
 	defer s.state.Close()
-	return remove(s.state.Name())
+	return remove(s.state.Name(), s.Cgroup)
 }
 
-// Run returns the command's exit code, or 128 plus the signal that ended it, once it has killed
+// Run returns how the command ended, once it has killed
 // whatever the command left running. The command takes over this process's inherited descriptors
 // and its signals, so a process calls Run once.
-func (s *Sandbox) Run(plan devices.Plan, command Command) (code int, err error) {
+func (s *Sandbox) Run(plan devices.Plan, command Command) (exit Exit, err error) {
 	var pause pauseProcess
 	defer func() {
 		err = errors.Join(err, pause.revokeNodes(), s.Discard())
 		pause.stop()
 	}()
 	if err := s.prepare(); err != nil {
-		return 1, err
+		return Exit{Code: 1}, err
 	}
 	command.env = environ.Set(command.env, plan.Env...)
 	if err := os.Mkdir(s.Cgroup, 0o755); err != nil {
-		return 1, fmt.Errorf("the sandbox needs a cgroup of its own: %w", err)
+		return Exit{Code: 1}, fmt.Errorf("the sandbox needs a cgroup of its own: %w", err)
 	}
-	if pause, err = s.build(plan); err != nil {
-		return 1, fmt.Errorf("the sandbox could not be made: %w", err)
+	if pause, err = s.build(plan, command.TimeLimit); err != nil {
+		return Exit{Code: 1}, fmt.Errorf("the sandbox could not be made: %w", err)
 	}
 	// A child is born in its parent's cgroup, so the command is never outside the rules.
 	if err := cgroup.Join(s.Cgroup, os.Getpid()); err != nil {
-		return 1, err
+		return Exit{Code: 1}, err
 	}
 	if err := os.Mkdir(usedMark(s.state.Name()), 0o700); err != nil {
-		return 1, err
+		return Exit{Code: 1}, err
 	}
 	if command.Starting != nil {
 		if err := command.Starting(); err != nil {
-			return 1, err
+			return Exit{Code: 1}, err
 		}
 	}
 	return command.run(pause.pid)

@@ -65,9 +65,12 @@ func sweep(dir string) {
 			continue
 		}
 		if unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
-			if _, err := os.Lstat(usedMark(file.Name())); errors.Is(err, fs.ErrNotExist) {
-				_ = remove(file.Name()) // libcontainer's init process may be waiting forever for its dead parent
-			} else if group, err := cgroupOf(file.Name()); err == nil && cgroup.RemoveAll(group) == nil {
+			_, unused := os.Lstat(usedMark(file.Name()))
+			switch group, err := cgroupOf(file.Name()); {
+			case err != nil:
+			case errors.Is(unused, fs.ErrNotExist):
+				_ = remove(file.Name(), group) // libcontainer's init process may be waiting forever for its dead parent
+			case cgroup.RemoveAll(group) == nil:
 				_ = removeFiles(file.Name())
 			}
 		}
@@ -76,11 +79,7 @@ func sweep(dir string) {
 }
 
 // remove takes this process out of a sandbox, kills all others in it, and removes its cgroup and files.
-func remove(stateFile string) error {
-	group, err := cgroupOf(stateFile)
-	if err != nil {
-		return err
-	}
+func remove(stateFile, group string) error {
 	if pids, _ := cgroup.Members(group); slices.Contains(pids, os.Getpid()) {
 		if err := cgroup.Join(filepath.Dir(group), os.Getpid()); err != nil {
 			return err

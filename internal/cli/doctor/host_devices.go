@@ -134,7 +134,14 @@ func (h host) checkDrivers() []Finding {
 // checkService finds what keeps working devices from being handed out.
 func (h host) checkService() []Finding {
 	var findings []Finding
-	_, ledgerErr := lease.Read(h.cfg)
+	ledger, ledgerErr := lease.Read(h.cfg)
+	if ledgerErr == nil && ledger.Rebuilt != nil {
+		findings = append(findings, Finding{
+			ID: "host.state", Severity: Warning,
+			Message: fmt.Sprintf("the ledger of leases cannot be used (%v), so they are read from %s", ledger.Rebuilt, lease.JournalPath(h.cfg)),
+			Fix:     "find what removed or changed " + lease.Path(h.cfg) + "; the next start that takes a device writes it again",
+		})
+	}
 	drains, drainsErr := lease.Drains(h.cfg)
 	for _, err := range []error{ledgerErr, drainsErr} {
 		if err != nil {

@@ -2,6 +2,7 @@ package status
 
 import (
 	"fmt"
+	"math"
 	"strings"
 
 	"accelgate/internal/text/printable"
@@ -12,12 +13,8 @@ func (r Report) Prometheus() string {
 	m := metrics{seen: map[string]bool{}}
 	m.family("accelgate_device_state", "1 for the state that a device is in, and 0 for the others.")
 	for _, device := range r.Devices {
-		for _, state := range []State{Free, Shared, Exclusive, Drained, Unusable, Forbidden, Missing} {
-			value := int64(0)
-			if state == device.State {
-				value = 1
-			}
-			m.sample(value, device.labels(), label("state", string(state)))
+		for _, state := range []State{Free, Shared, Exclusive, Drained, Unusable, Forbidden, Missing, Queued} {
+			m.sample(oneIf(state == device.State), device.labels(), label("state", string(state)))
 		}
 	}
 	m.family("accelgate_device_leases", "Live leases on a device.")
@@ -34,11 +31,39 @@ func (r Report) Prometheus() string {
 			m.sample(held.Since.Unix(), device.labels(), label("container", held.Container), label("user", held.User))
 		}
 	}
+	m.family("accelgate_lease_info", "1 for each lease, with what is known of its holder.")
+	for _, held := range r.Leases {
+		m.sample(1, label("container", held.Container), label("user", held.User), label("engine", held.Engine),
+			label("name", held.Name), label("namespace", held.Namespace), label("pod", held.Pod))
+	}
+	m.family("accelgate_lease_idle", "1 if none of a holder's devices is doing any work, and 0 otherwise.")
+	for _, held := range r.Leases {
+		m.sample(oneIf(held.Idle), label("container", held.Container), label("user", held.User))
+	}
+	m.family("accelgate_device_utilization_percent", "How busy a device is, where its vendor tells.")
+	for _, device := range r.Devices {
+		if device.UtilizationPercent != nil {
+			m.sample(int64(*device.UtilizationPercent), device.labels())
+		}
+	}
+	m.family("accelgate_device_memory_used_bytes", "A device's memory in use, where its vendor tells.")
+	for _, device := range r.Devices {
+		if device.MemoryUsedBytes != nil {
+			m.sample(int64(min(*device.MemoryUsedBytes, math.MaxInt64)), device.labels())
+		}
+	}
 	m.family("accelgate_leases", "Live leases.")
 	m.sample(int64(len(r.Leases)))
 	m.family("accelgate_queue_length", "Commands that wait for devices.")
 	m.sample(int64(len(r.Queue)))
 	return m.text.String()
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 type metrics struct {

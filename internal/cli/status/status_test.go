@@ -56,7 +56,7 @@ func wantRows(t *testing.T, cfg *config.Config, inv devices.Inventory, want ...s
 
 func TestEachDeviceHasTheFirstStateThatApplies(t *testing.T) {
 	cfg, inv := newHost(t, 6)
-	take(t, cfg, inv, "a", "gpu:1")
+	take(t, cfg, inv, "a", "gpu=0+exclusive")
 	take(t, cfg, inv, "b", "gpu=1-3")
 	take(t, cfg, inv, "c", "gpu=1")
 	testrig.Check(t, lease.DrainDevices(cfg, inv.Devices[2:3], "root", ""))
@@ -74,18 +74,6 @@ func TestLeasesAndDrainsFollowTheirDevicesWhenIndicesShift(t *testing.T) {
 	inv.Devices = inv.Devices[2:]
 	inv.Devices[0].Index = 0
 	wantRows(t, cfg, inv, "gpu=0 shared b", "gpu=0 missing a", "gpu=1 missing")
-}
-
-func TestOnlyANodeOfOnePhysicalDeviceShowsItsUse(t *testing.T) {
-	own, instance, common := devices.Node{Major: 195}, devices.Node{Major: 236, Minor: 12}, devices.Node{Major: 195, Minor: 255}
-	owners := nodeOwners([]devices.Device{
-		{Kind: devices.GPU, Nodes: []devices.Node{own, common}},
-		{Kind: devices.GPU, Slice: new(0), Nodes: []devices.Node{instance, own}},
-		{Kind: devices.GPU, Index: 1, Nodes: []devices.Node{common, {Path: "/missing"}}},
-	})
-	if got, want := fmt.Sprint(owners), "map[{195 0 false}:0 {236 12 false}:1]"; got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
 }
 
 func TestMetricsEscapeLabelsAndRepeatNoSeries(t *testing.T) {

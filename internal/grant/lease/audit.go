@@ -28,6 +28,10 @@ type event struct {
 	Event     string   `json:"event"`
 	Container string   `json:"container,omitempty"`
 	User      string   `json:"user,omitempty"`
+	Type      Type     `json:"type,omitempty"`
+	Name      string   `json:"name,omitempty"`
+	Namespace string   `json:"namespace,omitempty"`
+	Pod       string   `json:"pod,omitempty"`
 	Command   string   `json:"command,omitempty"`
 	Request   string   `json:"request,omitempty"`
 	Devices   []string `json:"devices,omitempty"`
@@ -45,7 +49,8 @@ type Conflict interface {
 
 func (l *Lease) event(name string) event {
 	return event{
-		Event: name, Container: l.Container, User: l.User, Command: l.Command,
+		Event: name, Container: l.Container, User: l.Account(), Command: l.Command,
+		Type: l.Type, Name: l.Name, Namespace: l.Namespace, Pod: l.Pod,
 		Request: plain(l.Request, maxAuditText), Devices: l.Names(), Exclusive: l.Exclusive(),
 	}
 }
@@ -53,7 +58,7 @@ func (l *Lease) event(name string) event {
 // Refused logs a refusal and returns its cause, which may be nil. A log that
 // cannot be written must not hide the cause, so that failure is dropped.
 func Refused(cfg *config.Config, holder Holder, request string, cause error) error {
-	if cause == nil || errors.Is(cause, errLocked) { // logging would wait for the same lock again
+	if cause == nil || errors.Is(cause, ErrLocked) { // logging would wait for the same lock again
 		return cause
 	}
 	refusal := (&Lease{Holder: holder.sanitized(), Request: request}).event("refusal")
@@ -66,6 +71,8 @@ func Refused(cfg *config.Config, holder Holder, request string, cause error) err
 		path = filepath.Join(cfg.StateDir, "refusals.log")
 	}
 	_ = locked(cfg, func(tx transaction) error { return audited(tx, path, []event{refusal}, func() error { return nil }) })
+	// A refusal saves nothing. But the time for which a lease is kept starts only once its holder's death is saved.
+	_ = visit(cfg, func(l *Lease) bool { return l.Keep > 0 && l.ended == 0 }, func(lease *Lease) { lease.Alive() })
 	return cause
 }
 
@@ -102,7 +109,7 @@ func audited(tx transaction, path string, events []event, commit func() error) e
 	if err := tx.check(); err != nil {
 		return err
 	}
-	log, size, err := openAudit(path, int64(lines.Len()))
+	log, size, err := openLog(path, 0o640, maxAuditBytes-int64(lines.Len()))
 	if err != nil {
 		return err
 	}
@@ -116,9 +123,9 @@ func audited(tx transaction, path string, events []event, commit func() error) e
 	return errors.Join(err, log.Truncate(size))
 }
 
-// openAudit opens a log, rotating it first if more bytes would not fit, and returns its size.
-func openAudit(path string, more int64) (*os.File, int64, error) {
-	log, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0o640)
+// openLog opens a log for appending and returns its size. A log that is longer than the limit is rotated first.
+func openLog(path string, mode os.FileMode, limit int64) (*os.File, int64, error) {
+	log, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|unix.O_NOFOLLOW|unix.O_NONBLOCK, mode)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -126,11 +133,11 @@ func openAudit(path string, more int64) (*os.File, int64, error) {
 	if err != nil {
 		return nil, 0, errors.Join(err, log.Close())
 	}
-	if info.Size() == 0 || info.Size()+more <= maxAuditBytes {
+	if info.Size() == 0 || info.Size() <= limit {
 		return log, info.Size(), nil
 	}
 	if err := errors.Join(log.Close(), os.Rename(path, path+".1")); err != nil {
 		return nil, 0, err
 	}
-	return openAudit(path, more)
+	return openLog(path, mode, limit)
 }

@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -12,7 +13,7 @@ import (
 // lease has ended, since its devices may be another's by now.
 func Move(cfg *config.Config, key string, pid int, cgroup string) error {
 	return Update(cfg, func(ledger *Ledger) error {
-		lease := ledger.find(key)
+		lease := ledger.Find(key)
 		if lease == nil {
 			return fmt.Errorf("the lease of %q ended before its container began; start the container again", key)
 		}
@@ -20,23 +21,23 @@ func Move(cfg *config.Config, key string, pid int, cgroup string) error {
 	})
 }
 
-// Served returns the request of the key's lease, if that is alive and already tied to the process.
-func Served(cfg *config.Config, key string, pid int) (request string, err error) {
+// TiedTo returns the key's lease if it is alive and already tied to the process, and otherwise nil.
+func TiedTo(cfg *config.Config, key string, pid int) (*Lease, error) {
 	ledger, err := Read(cfg)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	if lease := ledger.find(key); lease != nil && lease.Pid == pid && lease.processLives() {
-		return lease.Request, nil
+	if lease := ledger.Find(key); lease != nil && lease.Pid == pid && lease.processLives() {
+		return lease, nil
 	}
-	return "", nil
+	return nil, nil
 }
 
 // MarkStopping notes that a holder was told to stop, so that count requests
 // wait for its devices. One that has ended is released.
 func MarkStopping(cfg *config.Config, key string) error {
 	return visit(cfg, func(l *Lease) bool { return l.answersTo(key) }, func(lease *Lease) {
-		if lease.Alive() {
+		if lease.Alive() && !lease.Kept() {
 			lease.signaled, lease.line = uptime(), ""
 		}
 	})
@@ -50,6 +51,37 @@ func Release(cfg *config.Config, key string) error {
 			lease.state = dead
 		}
 	})
+}
+
+// Drop ends a lease that no process keeps alive: a lasting one, or one that is kept for a restart.
+// An unknown key is no error. If allowed is set and refuses the lease, nothing changes.
+func Drop(cfg *config.Config, key string, allowed func(*Lease) error) (refusal error) {
+	err := visit(cfg, func(l *Lease) bool { return l.Key == key }, func(lease *Lease) {
+		if refusal = nil; !lease.Alive() || !lease.Lasting && !lease.Kept() {
+			return
+		}
+		if allowed != nil {
+			refusal = allowed(lease)
+		}
+		if refusal == nil {
+			lease.state = dead
+		}
+	})
+	return errors.Join(err, refusal)
+}
+
+// Tidy saves what a reader of this ledger has found out: which holders have died, and when.
+func (l *Ledger) Tidy(cfg *config.Config) error {
+	var keys []string
+	for _, lease := range l.held {
+		if lease.state == dead || lease.ended != 0 && lease.line == "" {
+			keys = append(keys, lease.Key)
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	return visit(cfg, func(l *Lease) bool { return slices.Contains(keys, l.Key) }, func(lease *Lease) { lease.Alive() })
 }
 
 // Sweep drops the dead leases that have the key or the cgroup. Call it before creating a

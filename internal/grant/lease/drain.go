@@ -89,7 +89,7 @@ func Drains(cfg *config.Config) (DrainList, error) {
 		err = fmt.Errorf("it has format version %d, and this accelgate reads version %d", file.Version, drainsVersion)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the list of drained devices cannot be used: %w; remove %s, then drain them again", err, drainsPath(cfg))
+		return nil, fmt.Errorf("the list of drained devices %w: %w; remove %s, then drain them again", ErrUnreadable, err, drainsPath(cfg))
 	}
 	return file.Drains, nil
 }
@@ -140,6 +140,9 @@ func changeDrains(cfg *config.Config, changed []devices.Device, logged event, ch
 		drains = change(drains)
 		if err := audited(tx, auditPath(cfg), []event{logged}, func() error { return saveDrains(cfg, drains) }); err != nil {
 			return fmt.Errorf("the drains were not changed: %w; check that %s and %s have free space", err, cfg.DataDir, cfg.StateDir)
+		}
+		if ledger, err := Read(cfg); err == nil {
+			ledger.WakeFirst()
 		}
 		return nil
 	})

@@ -21,12 +21,16 @@ import (
 //	accelgate-leases VERSION CHECKSUM-OF-THE-REST
 //	BOOT-ID PID-NAMESPACE
 //	held|queued DEVICES REQUEST KEY ALIAS CGROUP CONTAINER USER COMMAND PID STARTED INODE SIGNALED SINCE
+//
+// ALIAS also carries the lease's other details; see appendDetails.
 const (
 	magic         = "accelgate-leases"
 	formatVersion = "1"
 	heldWord      = "held"
 	queuedWord    = "queued"
 )
+
+var errOtherVersion = errors.New("it has format version")
 
 // origin is the boot and the pid namespace in which a ledger's pids are valid.
 type origin struct{ boot, pidNamespace string }
@@ -48,8 +52,8 @@ func (l *Ledger) encode() []byte {
 
 func checksum(data []byte) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE(data)) }
 
-func (l *Lease) texts() [8]*string {
-	return [...]*string{&l.refs, &l.Request, &l.Key, &l.Alias, &l.Cgroup, &l.Container, &l.User, &l.Command}
+func (l *Lease) texts(alias *string) [8]*string {
+	return [...]*string{&l.refs, &l.Request, &l.Key, alias, &l.Cgroup, &l.Container, &l.User, &l.Command}
 }
 
 func (l *Lease) appendLine(text []byte, word string) []byte {
@@ -57,7 +61,7 @@ func (l *Lease) appendLine(text []byte, word string) []byte {
 		return append(text, l.line...)
 	}
 	text = append(text, word...)
-	for _, field := range l.texts() {
+	for _, field := range l.texts(new(string(l.appendDetails(nil)) + l.Alias)) {
 		if text = append(text, '\t'); strings.ContainsAny(*field, "\t\n\"") {
 			text = strconv.AppendQuote(text, *field)
 		} else {
@@ -71,15 +75,20 @@ func (l *Lease) appendLine(text []byte, word string) []byte {
 	return append(text, '\n')
 }
 
+// asText saves a copy. The data must not change afterwards.
+func asText(data []byte) string {
+	return unsafe.String(unsafe.SliceData(data), len(data)) //nolint:gosec // see above
+}
+
 // decode keeps data, which must not change afterwards.
 func decode(data []byte) (*Ledger, error) {
-	ledger := &Ledger{text: unsafe.String(unsafe.SliceData(data), len(data))} //nolint:gosec // saves a copy; data is never changed
+	ledger := &Ledger{text: asText(data)}
 	heading, body, _ := strings.Cut(ledger.text, "\n")
 	switch fields := strings.Split(heading, "\t"); {
 	case len(fields) < 2 || fields[0] != magic:
 		return nil, errors.New("it has no valid header")
 	case fields[1] != formatVersion:
-		return nil, fmt.Errorf("it has format version %.20q, and this accelgate reads version %s", fields[1], formatVersion)
+		return nil, fmt.Errorf("%w %.20q, and this accelgate reads version %s", errOtherVersion, fields[1], formatVersion)
 	case len(fields) != 3 || fields[2] != checksum(data[len(data)-len(body):]):
 		return nil, errors.New("it is truncated or was edited: its checksum is wrong")
 	}
@@ -108,7 +117,7 @@ func (l *Lease) decode(line string) (word string, ok bool) {
 	rest, whole := strings.CutSuffix(line, "\n")
 	word, rest, _ = strings.Cut(rest, "\t")
 	var err error
-	for _, field := range l.texts() {
+	for _, field := range l.texts(&l.Alias) {
 		if *field, rest, _ = strings.Cut(rest, "\t"); strings.HasPrefix(*field, `"`) {
 			if *field, err = strconv.Unquote(*field); err != nil {
 				return "", false
@@ -125,5 +134,5 @@ func (l *Lease) decode(line string) (word string, ok bool) {
 	}
 	l.Pid, l.started, l.inode = int(numbers[0]), uint64(numbers[1]), uint64(numbers[2]) //nolint:gosec // see appendLine
 	l.signaled, l.Since, l.line = time.Duration(numbers[3]), time.Unix(0, numbers[4]), line
-	return word, whole && rest == ""
+	return word, whole && rest == "" && l.cutDetails()
 }

@@ -16,13 +16,18 @@ func TestAnyTextSurvivesTheLedger(t *testing.T) {
 	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == seed.DefValue {
 		testrig.Check(t, seed.Value.Set("1"))
 	}
-	text := rapid.OneOf(rapid.String(), rapid.StringOf(rapid.RuneFrom([]rune("\t\n\r\"\\ a"))), rapid.Just("\xff\t"))
+	text := rapid.OneOf(rapid.String(), rapid.StringOf(rapid.RuneFrom([]rune("\t\n\r\"\\ a\x1d\x1e\x1f"))), rapid.Just("\xff\t"))
 	leases := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) *Lease {
 		lease := &Lease{started: rapid.Uint64().Draw(t, "started"), inode: rapid.Uint64().Draw(t, "inode")}
 		lease.Pid, lease.Since = rapid.Int().Draw(t, "pid"), time.Unix(0, rapid.Int64().Draw(t, "since"))
-		for _, field := range lease.texts() {
+		for _, field := range lease.texts(&lease.Alias) {
 			*field = text.Draw(t, "text")
 		}
+		for _, field := range lease.detailTexts() {
+			*field = plain(text.Draw(t, "detail"), maxLabel)
+		}
+		lease.Lasting, lease.Share, lease.view = rapid.Bool().Draw(t, "lasting"), rapid.Uint64().Draw(t, "share"), rapid.Uint64().Draw(t, "view")
+		lease.Keep = time.Duration(rapid.Int64().Draw(t, "keep"))
 		return lease
 	}), 0, 3)
 	same := func(written, read *Lease) bool {
@@ -66,6 +71,18 @@ func FuzzDecode(f *testing.F) {
 		NewLocator(gpus(0)).Survey(ledger.held)
 		if again, err := decode(ledger.encode()); err != nil || len(again.held) != len(ledger.held) {
 			t.Fatalf("%q was read, but not once it was written again: %v", body, err)
+		}
+	})
+}
+
+func FuzzJournal(f *testing.F) {
+	f.Add(string(entry{time.Unix(1, 0), origin{"boot", "pid:[1]"}, 1, false, &Lease{Holder: Holder{Key: "a", Owner: "b"}}}.appendTo(nil)))
+	f.Fuzz(func(t *testing.T, text string) {
+		for read := range entries(text) {
+			again := slices.Collect(entries(string(read.appendTo(nil))))
+			if len(again) != 1 || again[0].lease.id() != read.lease.id() || again[0].ended != read.ended {
+				t.Fatalf("%q was read, but came back as %+v once it was written again", text, again)
+			}
 		}
 	})
 }

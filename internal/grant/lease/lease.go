@@ -18,6 +18,21 @@ const (
 	maxKeyBytes = 8 << 10
 	// A container that outlives a signal by this long has ignored it.
 	stoppingLasts = 2 * time.Minute
+	// A lasting lease is tied to the first process, which lives until the reboot.
+	initPid = 1
+)
+
+// Type is the kind of workload that holds a lease.
+type Type string
+
+// The types of holder.
+const (
+	Container  Type = "container"
+	Run        Type = "run"
+	Hold       Type = "hold"
+	YARN       Type = "yarn"
+	Kubernetes Type = "kubernetes"
+	Slurm      Type = "slurm"
 )
 
 // Holder is the workload that a lease belongs to.
@@ -34,6 +49,22 @@ type Holder struct {
 	// Cgroup is a directory, which may not exist yet. It keeps the lease alive
 	// while it has a process.
 	Cgroup string
+	// Lasting makes the lease last until Drop or a reboot, once it is granted.
+	Lasting bool
+	// Prestart is set by the prestart hook, which may be configured twice and must act once.
+	Prestart bool
+
+	Type Type
+	// Name is what the holder's user calls it. Namespace and Pod are set under Kubernetes.
+	Name, Namespace, Pod string
+	// Owner is the account that the devices are counted against. It is empty if nobody knows.
+	Owner string
+
+	// Token lets other workloads join this lease. Only its hash is stored.
+	Token string
+	// Joins is the token of a lease to join. Inside is the key of one in whose cgroup
+	// the holder's process runs. Neither is stored.
+	Joins, Inside string
 }
 
 // Lease is the devices that a holder has or, in the queue, waits for.
@@ -41,11 +72,22 @@ type Lease struct {
 	Holder
 	Request string
 	Since   time.Time
+	// Share is the memory that is promised to the holder on each of its GPUs, or 0 for no limit.
+	Share uint64
+	// Keep is how long the lease outlives its holder.
+	Keep time.Duration
 
 	refs     string        // see Refs
 	started  uint64        // the process's start, in ticks since boot
 	inode    uint64        // the cgroup's, once it is known to be the holder's
 	signaled time.Duration // the uptime at which it was told to stop, or 0
+	ended    time.Duration // the uptime at which a holder with Keep was found dead, or 0
+	view     uint64        // see cgroupView
+
+	tokenHash string
+	lineage   string // the keys of the leases that it has joined, outermost first, each followed by a space
+
+	size, passed uint64 // of a waiter: how many devices it wants, and how many later jobs went first
 
 	line  string // as it was read; empty once changed
 	state liveness
@@ -60,7 +102,10 @@ const (
 )
 
 func newLease(holder Holder, request string) (*Lease, error) {
-	lease := &Lease{Holder: holder.sanitized(), Request: request, Since: time.Now(), state: alive}
+	lease := &Lease{Holder: holder.sanitized(), Request: request, Since: time.Now(), tokenHash: hashToken(holder.Token), state: alive}
+	if holder.Lasting && holder.Pid == 0 {
+		holder.Pid = initPid
+	}
 	return lease, lease.bind(holder.Pid, holder.Cgroup)
 }
 
@@ -71,6 +116,9 @@ func (l *Lease) bind(pid int, cgroup string) error {
 			longest, maxKeyBytes)
 	}
 	l.Pid, l.Cgroup, l.started, l.inode, l.line = pid, cgroup, 0, 0, ""
+	if cgroup != "" {
+		l.view = cgroupView()
+	}
 	if pid <= 0 && cgroup == "" {
 		return fmt.Errorf("%s has neither a process nor a cgroup, so nothing would end its lease", l)
 	}
@@ -90,8 +138,14 @@ func (l *Lease) bind(pid int, cgroup string) error {
 
 func (h Holder) sanitized() Holder {
 	h.Container, h.Command, h.User = plain(h.Container, maxLabel), plain(h.Command, maxLabel), plain(h.User, maxLabel)
+	h.Name, h.Namespace, h.Pod = plain(h.Name, maxLabel), plain(h.Namespace, maxLabel), plain(h.Pod, maxLabel)
+	h.Owner, h.Type = plain(h.Owner, maxLabel), cmp.Or(h.Type, Container)
+	h.Token, h.Joins, h.Inside = "", "", ""
 	return h
 }
+
+// Account is the holder's owner or, if that is unknown, its user inside the container.
+func (h Holder) Account() string { return cmp.Or(h.Owner, h.User) }
 
 func (h Holder) answersTo(key string) bool {
 	return key != "" && (h.Key == key || h.Alias == key)
@@ -99,7 +153,15 @@ func (h Holder) answersTo(key string) bool {
 
 // String describes the holder for an operator. A refusal must not show it to another tenant.
 func (h Holder) String() string {
-	name := fmt.Sprintf("container %q", cmp.Or(h.Container, h.Key))
+	noun := "container"
+	switch h.Type {
+	case Run, Slurm:
+		noun = "job"
+	case Hold:
+		noun = "hold"
+	}
+	name := fmt.Sprintf("%s %q", noun, cmp.Or(h.Container, h.Key))
+	h.User = h.Account()
 	switch {
 	case h.User != "" && h.Command != "":
 		return fmt.Sprintf("%s (%.60q, user %s)", name, h.Command, h.User)

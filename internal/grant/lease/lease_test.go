@@ -40,7 +40,7 @@ func share(cfg *config.Config, holder Holder, held []devices.Device) error {
 		lease, err := ledger.Begin(holder, devices.Names(held))
 		if err == nil {
 			ledger.End(holder.Key)
-			ledger.Grant(lease, nil, held)
+			err = ledger.Grant(lease, nil, held)
 		}
 		return err
 	})
@@ -125,7 +125,7 @@ func TestARebootEndsEveryLease(t *testing.T) {
 	wantLive(t, cfg, "b:gpu=0")
 }
 
-func TestAnUnreadableLedgerRefusesAndStaysAsItIs(t *testing.T) {
+func TestAnUnreadableLedgerWithNoJournalRefusesAndStaysAsItIs(t *testing.T) {
 	for cause, spoil := range map[string]func(*config.Config){
 		"no valid header":       func(cfg *config.Config) { testrig.WriteFile(t, Path(cfg), "", 0o644) },
 		`format version "2"`:    func(cfg *config.Config) { testrig.WriteFile(t, Path(cfg), magic+"\t2\tnew\n", 0o644) },
@@ -134,6 +134,7 @@ func TestAnUnreadableLedgerRefusesAndStaysAsItIs(t *testing.T) {
 	} {
 		cfg := newConfig(t)
 		testrig.Check(t, share(cfg, self("a"), gpus(0)))
+		testrig.Check(t, os.Remove(JournalPath(cfg)))
 		spoil(cfg)
 		before := testrig.ReadFile(t, Path(cfg))
 		err := share(cfg, self("b"), gpus(1))
@@ -146,12 +147,12 @@ func TestAnUnreadableLedgerRefusesAndStaysAsItIs(t *testing.T) {
 	}
 }
 
-func TestServedKnowsTheHoldersProcess(t *testing.T) {
+func TestTiedToKnowsTheHoldersProcess(t *testing.T) {
 	cfg := newConfig(t)
 	testrig.Check(t, share(cfg, self("a"), gpus(1, 2)))
-	for pid, want := range map[int]string{os.Getpid(): "gpu=1,gpu=2", os.Getppid(): ""} {
-		if request, err := Served(cfg, "a", pid); request != want || err != nil {
-			t.Errorf("Served for pid %d: %q, %v", pid, request, err)
+	for pid, want := range map[int]bool{os.Getpid(): true, os.Getppid(): false} {
+		if lease, err := TiedTo(cfg, "a", pid); (lease != nil) != want || err != nil {
+			t.Errorf("for pid %d: %v, %v", pid, lease, err)
 		}
 	}
 }
@@ -198,8 +199,7 @@ func TestTheAuditLogIsBoundedAndPlain(t *testing.T) {
 		testrig.Check(t, Update(cfg, func(ledger *Ledger) error {
 			lease, err := ledger.Begin(holder, cause.Error())
 			ledger.End(holder.Key)
-			ledger.Grant(lease, nil, gpus(0))
-			return err
+			return errors.Join(err, ledger.Grant(lease, nil, gpus(0)))
 		}))
 	}
 	for _, name := range []string{"/audit.log", "/audit.log.1", "/refusals.log", "/refusals.log.1"} {

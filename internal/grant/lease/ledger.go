@@ -9,19 +9,23 @@ import (
 	"accelgate/internal/sys/cgroup"
 )
 
-const (
-	// Each grant checks this many old leases, in turn. Any number above one keeps
-	// dead leases from piling up, and a small one keeps a long ledger from slowing a start.
-	sweepPerGrant = 3
-	maxQueue      = 1000
-)
+// Each grant checks this many old leases, in turn. Any number above one keeps
+// dead leases from piling up, and a small one keeps a long ledger from slowing a start.
+const sweepPerGrant = 3
 
 // Ledger is the leases and the queue at one moment.
 type Ledger struct {
 	held, queue []*Lease
 	origin      origin
 	text        string // the file as it was read
+	exists      bool   // the file is there, even if it is empty or damaged
+	outdated    bool   // it is from before the last reboot
 	events      []event
+	released    []*Lease
+	// moved is set by a change that may let a waiter start, or that makes another waiter the first.
+	moved bool
+	// Rebuilt says why the leases were taken from the journal. It is nil for an intact ledger.
+	Rebuilt error
 }
 
 // Held lists the leases, of which some may prove not to be Alive.
@@ -34,28 +38,6 @@ func (l *Ledger) Live() []*Lease {
 	return leases
 }
 
-// Queue lists those that wait for devices, first come first.
-func (l *Ledger) Queue() []*Lease { return living(l.queue) }
-
-// Ahead lists the waiters that are served before the holder of a key. That is the
-// whole queue if the holder is not in it. Stopped and frozen waiters are left out,
-// because they could not take the devices that were kept for them.
-func (l *Ledger) Ahead(key string) []*Lease {
-	end := l.queuePosition(key)
-	if end < 0 {
-		end = len(l.queue)
-	}
-	cgroups := cgroup.FrozenCache{}
-	return slices.DeleteFunc(living(l.queue[:end]), func(waiter *Lease) bool { return waiter.stopped() || cgroups.Frozen(waiter.Pid) })
-}
-
-// Queued reports whether the holder of a key is in the queue.
-func (l *Ledger) Queued(key string) bool { return l.queuePosition(key) >= 0 }
-
-func (l *Ledger) queuePosition(key string) int {
-	return slices.IndexFunc(l.queue, func(waiter *Lease) bool { return waiter.Key == key && waiter.Alive() })
-}
-
 // Begin prepares a lease for Grant, Extend or Enqueue. If the holder is alone in a cgroup
 // that an earlier container used, Begin ends that container's lease. Otherwise the new
 // process in the cgroup would keep the old lease alive.
@@ -65,7 +47,7 @@ func (l *Ledger) Begin(holder Holder, request string) (*Lease, error) {
 		return nil, err
 	}
 	for _, old := range l.held {
-		if lease.Cgroup == "" || old.Cgroup != lease.Cgroup || !old.Alive() || lease.inode == 0 || old.processLives() {
+		if lease.Cgroup == "" || old.Cgroup != lease.Cgroup || !old.Alive() || old.Kept() || lease.inode == 0 || old.processLives() {
 			continue
 		}
 		if others, err := cgroup.FindMember(lease.Cgroup, func(pid int) bool { return pid != lease.Pid }); err == nil && !others {
@@ -79,12 +61,15 @@ func (l *Ledger) Begin(holder Holder, request string) (*Lease, error) {
 // another live container: the runtime is about to reject the duplicate id, and the
 // first container must keep its devices.
 func (l *Ledger) Supersede(lease *Lease) error {
-	old := l.find(lease.Key)
+	old := l.Find(lease.Key)
 	if old == nil {
 		return nil
 	}
 	joined := lease.inode != 0 && (old.Cgroup == "" || old.Cgroup == lease.Cgroup)
-	if old.Pid != lease.Pid && !joined {
+	if old.Lasting {
+		return fmt.Errorf("the name %q is in use; release it first, or choose another name", lease.Container)
+	}
+	if old.Pid != lease.Pid && !joined && !old.Kept() {
 		return fmt.Errorf("container %q already exists and holds %s; delete it first, or use another id",
 			lease.Container, strings.Join(old.Names(), ","))
 	}
@@ -94,12 +79,13 @@ func (l *Ledger) Supersede(lease *Lease) error {
 
 // End ends the live lease that has the key, if there is one.
 func (l *Ledger) End(key string) {
-	if old := l.find(key); old != nil {
+	if old := l.Find(key); old != nil {
 		old.state = dead
 	}
 }
 
-func (l *Ledger) find(key string) *Lease {
+// Find returns the live lease that has the key, or nil.
+func (l *Ledger) Find(key string) *Lease {
 	for _, lease := range l.held {
 		if lease.answersTo(key) && lease.Alive() {
 			return lease
@@ -109,13 +95,19 @@ func (l *Ledger) find(key string) *Lease {
 }
 
 // Grant enters the lease with its devices, and takes it out of the queue.
-func (l *Ledger) Grant(lease *Lease, exclusive, shared []devices.Device) {
+func (l *Ledger) Grant(lease *Lease, exclusive, shared []devices.Device) error {
+	if lease.Lasting {
+		if err := lease.bind(initPid, ""); err != nil {
+			return err
+		}
+	}
 	for _, device := range exclusive {
 		lease.addRef(refTo(device, true))
 	}
 	for _, device := range shared {
 		lease.addRef(refTo(device, false))
 	}
+	l.countPass(lease.Key)
 	l.Dequeue(lease.Key)
 	for range min(sweepPerGrant, len(l.held)) {
 		l.held[0].Alive()
@@ -123,36 +115,20 @@ func (l *Ledger) Grant(lease *Lease, exclusive, shared []devices.Device) {
 	}
 	l.held = append(l.held, lease)
 	l.events = append(l.events, lease.event("grant"))
+	return nil
 }
 
 // Extend moves the devices of the live lease with the same key into this one,
 // which is about to be granted more.
 func (l *Ledger) Extend(lease *Lease) {
-	if old := l.find(lease.Key); old != nil {
+	if old := l.Find(lease.Key); old != nil && old.Kept() {
+		old.state = dead
+	} else if old != nil {
 		lease.refs, lease.Since, lease.Request = old.refs, old.Since, old.Request+","+lease.Request
+		lease.Share, lease.Keep = max(lease.Share, old.Share), max(lease.Keep, old.Keep)
+		lease.Prestart = lease.Prestart || old.Prestart
 		l.held = slices.DeleteFunc(l.held, func(other *Lease) bool { return other == old })
 	}
-}
-
-// Enqueue adds the lease to the end of the queue, unless it is there already. named
-// are the devices that its request names; count requests behind it skip them.
-func (l *Ledger) Enqueue(lease *Lease, named []devices.Device) error {
-	if l.Queued(lease.Key) {
-		return nil
-	}
-	if len(l.Queue()) >= maxQueue {
-		return fmt.Errorf("the queue is at its limit of %d; try again when accelgate status shows fewer", maxQueue)
-	}
-	for _, device := range named {
-		lease.addRef(refTo(device, false))
-	}
-	l.queue = append(l.queue, lease)
-	return nil
-}
-
-// Dequeue removes a waiter from the queue.
-func (l *Ledger) Dequeue(key string) {
-	l.queue = slices.DeleteFunc(l.queue, func(waiter *Lease) bool { return waiter.Key == key })
 }
 
 // dropDead removes the leases that were found dead, and logs their release before other events.
@@ -161,9 +137,10 @@ func (l *Ledger) dropDead() {
 	isDead := func(lease *Lease) bool { return lease.state == dead }
 	for _, lease := range l.held {
 		if isDead(lease) {
-			releases = append(releases, lease.event("release"))
+			releases, l.released = append(releases, lease.event("release")), append(l.released, lease)
 		}
 	}
+	l.moved = l.moved || len(releases) > 0 || slices.ContainsFunc(l.queue, isDead)
 	l.held, l.queue = slices.DeleteFunc(l.held, isDead), slices.DeleteFunc(l.queue, isDead)
 	l.events = append(releases, l.events...)
 }

@@ -15,11 +15,44 @@ func (l *Lease) Alive() bool {
 	if l.state == unchecked {
 		// Check the process first. It puts the container into the cgroup before it
 		// exits, so in the other order both could look dead while the container starts.
-		if l.state = dead; l.processLives() || l.cgroupLives() {
+		if l.state = dead; l.ended == 0 && (l.processLives() || l.cgroupLives() || l.Unseen()) || l.keeps() {
 			l.state = alive
 		}
 	}
 	return l.state == alive
+}
+
+// keeps reports whether the lease of a dead holder is still kept. The first call notes the time of death.
+func (l *Lease) keeps() bool {
+	if l.Keep > 0 && l.ended == 0 {
+		l.ended, l.line = uptime(), ""
+	}
+	return l.Keep > 0 && uptime()-l.ended < l.Keep
+}
+
+// Kept reports whether the holder has ended, and its devices are kept for its restart.
+func (l *Lease) Kept() bool { return l.Alive() && l.ended != 0 }
+
+// Unseen reports whether the holder's cgroup is hidden from this process, as the host's cgroups are from a pod.
+func (l *Lease) Unseen() bool { return l.view != 0 && l.view != cgroupView() }
+
+// Process returns one process that keeps the lease alive. The lease cannot end before that process does,
+// unless it is dropped.
+func (l *Lease) Process() (id proc.ID, ok bool) {
+	if l.Lasting && l.Pid == initPid || l.ended != 0 {
+		return id, false
+	}
+	if l.processLives() {
+		return proc.ID{Pid: l.Pid, Started: l.started}, true
+	}
+	if l.cgroupLives() {
+		ok, _ = cgroup.FindMember(l.Cgroup, func(pid int) bool {
+			var err error
+			id, err = proc.Identify(pid)
+			return err == nil
+		})
+	}
+	return id, ok
 }
 
 func (l *Lease) processLives() bool { return proc.ID{Pid: l.Pid, Started: l.started}.Alive() }
@@ -41,6 +74,9 @@ func (l *Lease) cgroupLives() bool {
 // Stopping reports whether the holder is on its way out: it was told to stop a
 // short while ago, or the kernel is ending it.
 func (l *Lease) Stopping() bool {
+	if l.ended != 0 || l.Lasting || l.Unseen() {
+		return false
+	}
 	if l.signaled != 0 && uptime()-l.signaled < stoppingLasts {
 		return true
 	}
@@ -66,6 +102,9 @@ func (l *Lease) Includes(pid int) bool {
 	if l.Cgroup != "" && hasMember(l.Cgroup, pid) {
 		return true
 	}
+	if l.Lasting {
+		return false // every process descends from the first
+	}
 	for pid > 0 && pid != l.Pid {
 		process, _ := proc.ReadStat(pid)
 		pid = process.Parent
@@ -73,10 +112,14 @@ func (l *Lease) Includes(pid int) bool {
 	return pid > 0 && l.processLives()
 }
 
-// stopped reports whether the process is stopped, by a signal such as Ctrl-Z or by a debugger.
-func (l *Lease) stopped() bool {
+// Running reports whether a waiter could take its turn now. One that is stopped, by Ctrl-Z or a debugger,
+// or frozen with its cgroup, could not. Each call asks the kernel.
+func (l *Lease) Running() bool {
 	process, err := proc.ReadStat(l.Pid)
-	return err == nil && (process.State == 'T' || process.State == 't')
+	if err != nil || process.Started != l.started || process.Ended() {
+		return l.Alive() && err != nil && l.processLives() // Alive notes the death, and /proc may only be hidden
+	}
+	return process.State != 'T' && process.State != 't' && !cgroup.FrozenCache{}.Frozen(l.Pid)
 }
 
 // uptime is a clock that all processes share and nobody sets.

@@ -23,7 +23,8 @@ const (
 	lockTimeout  = time.Minute
 )
 
-var errLocked = errors.New("other processes keep the ledger of leases locked")
+// ErrLocked matches a change that could not get the lock.
+var ErrLocked = errors.New("other processes keep the ledger of leases locked")
 
 // locked runs work as the only writer of the ledger and the audit log.
 // It runs work again if another writer aborts the transaction.
@@ -37,7 +38,7 @@ func locked(cfg *config.Config, work func(transaction) error) error {
 	// Count tries and not time: this process may itself have been stopped for hours.
 	for range lockTimeout / stallTimeout {
 		lock, err := lockWriters(dir)
-		if errors.Is(err, errLocked) {
+		if errors.Is(err, ErrLocked) {
 			continue
 		} else if err != nil {
 			return explainLockError(err)
@@ -47,7 +48,7 @@ func locked(cfg *config.Config, work func(transaction) error) error {
 			return err
 		}
 	}
-	return fmt.Errorf("%w; find them with lslocks, and end them", errLocked)
+	return fmt.Errorf("%w; find them with lslocks, and end them", ErrLocked)
 }
 
 // lockWriters waits once for the writers' lock. Each holder sets the lock file's modification
@@ -71,7 +72,7 @@ func lockWriters(dir string) (*os.File, error) {
 	if info, err := os.Lstat(path); err == nil && time.Since(info.ModTime()).Abs() > stallTimeout/2 {
 		_ = os.Remove(path) // another waiter may have been quicker
 	}
-	return nil, errLocked
+	return nil, ErrLocked
 }
 
 // excludeOlderReleases takes leases.lock as a shared lock. Older releases lock it exclusively and
@@ -97,7 +98,7 @@ func excludeOlderReleases(stateDir string) (*os.File, error) {
 		time.Sleep(poll)
 	}
 	if errors.Is(err, unix.EWOULDBLOCK) {
-		err = fmt.Errorf("%w; find the holder of %s with lslocks, and continue or end it", errLocked, file.Name())
+		err = fmt.Errorf("%w; find the holder of %s with lslocks, and continue or end it", ErrLocked, file.Name())
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())

@@ -19,8 +19,7 @@ func TestAStalledUpdateIsOvertakenAndStartsAgain(t *testing.T) {
 	}{
 		"it would have replaced the ledger": {func(ledger *Ledger) error {
 			lease, err := ledger.Begin(self("stalled"), "gpu=2")
-			ledger.Grant(lease, nil, gpus(2))
-			return err
+			return errors.Join(err, ledger.Grant(lease, nil, gpus(2)))
 		}, []string{"first:gpu=0", "other:gpu=1", "stalled:gpu=2"}},
 		"it would have removed the ledger": {func(ledger *Ledger) error {
 			ledger.End("first")

@@ -46,6 +46,14 @@ func (l Locator) Find(ref DeviceRef) []int {
 	return slices.Concat(sameID, l.byNodes[ref.nodes])
 }
 
+// Positions returns the devices of a lease.
+func (l Locator) Positions(lease *Lease) (positions []int) {
+	for ref := range lease.Refs() {
+		positions = append(positions, l.Find(ref)...)
+	}
+	return positions
+}
+
 // covered is Find plus a GPU's MIG instances, or a MIG instance's GPU.
 func (l Locator) covered(ref DeviceRef) []int {
 	return append(append(l.Find(ref), l.byParent[ref.id]...), l.byID[ref.parent]...)
@@ -105,6 +113,19 @@ func (u Usage) Owner(at int) *Lease {
 		return u.exclusive[at][i]
 	}
 	return nil
+}
+
+// Promised returns the memory that live shares have on a GPU, and whether any holder has it with no limit.
+func (u Usage) Promised(at int) (promised uint64, unlimited bool) {
+	for _, holder := range u.Holders(at) {
+		promised, unlimited = promised+holder.Share, unlimited || holder.Share == 0
+	}
+	return promised, unlimited
+}
+
+// HasShares reports whether a live lease has a share of a GPU.
+func (u Usage) HasShares(at int) bool {
+	return slices.ContainsFunc(u.all[at], func(l *Lease) bool { return l.Share > 0 && l.Alive() })
 }
 
 // Holders returns the live leases that cover the device.

@@ -60,7 +60,7 @@ func TestLdconfigReadsWhatItWroteAndOurEntry(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			ours := Entry{Name: "libstandin.so.1", Path: "/ours/libstandin.so.1", Flags: Flags(runtime.GOARCH)}
+			ours := Entry{Name: "libfake.so.1", Path: "/ours/libfake.so.1", Flags: Flags(runtime.GOARCH)}
 			if !cache.Set(ours) || cache.Set(ours) {
 				t.Error("want a change the first time, and none the second")
 			}

@@ -48,7 +48,10 @@ type Stat struct {
 	Started        uint64
 }
 
-const flagExiting = 0x4 // PF_EXITING
+const (
+	flagExiting = 0x4      // PF_EXITING
+	flagKernel  = 0x200000 // PF_KTHREAD
+)
 
 // ReadStat reads /proc/PID/stat.
 func ReadStat(pid int) (Stat, error) {
@@ -72,6 +75,9 @@ func parseStat(text string) (Stat, error) {
 	started, startedErr := strconv.ParseUint(fields[22-first], 10, 64)
 	return Stat{fields[0][0], parent, flags, threads, started}, errors.Join(parentErr, flagsErr, threadsErr, startedErr)
 }
+
+// InKernel is true of a kernel thread.
+func (s Stat) InKernel() bool { return s.flags&flagKernel != 0 }
 
 // Ended is true of a zombie, unless only its main thread has exited.
 func (s Stat) Ended() bool {

@@ -15,7 +15,7 @@ const LibraryDir = "/usr/lib/x86_64-linux-gnu"
 
 // librarySource needs no C library, so that glibc and musl both load the result.
 const librarySource = `
-const char *standin_version(void) { return "%s"; }
+const char *fake_version(void) { return "%s"; }
 int cuInit(unsigned flags) { return flags != 0; }
 int cuDriverGetVersion(int *version) { *version = %d; return 0; }
 `
@@ -23,7 +23,7 @@ int cuDriverGetVersion(int *version) { *version = %d; return 0; }
 // InstallNVIDIAFiles installs a user-space driver, whichever module is loaded.
 // Every library has these symbols:
 //
-//	const char *standin_version(void) // the driver's version
+//	const char *fake_version(void) // the driver's version
 //	int cuInit(unsigned)              // 0
 //	int cuDriverGetVersion(int *)     // 0, and 12040 for CUDA "12.4"
 //

@@ -34,7 +34,7 @@ int main(void) {
 	if (!cuda) return puts(dlerror());
 	int version;
 	((int (*)(int *))dlsym(cuda, "cuDriverGetVersion"))(&version);
-	printf("%s %d", ((const char *(*)(void))dlsym(cuda, "standin_version"))(), version);
+	printf("%s %d", ((const char *(*)(void))dlsym(cuda, "fake_version"))(), version);
 }`
 	m := machine.New(t)
 	m.InstallNVIDIA("550.54.15", "12.4")

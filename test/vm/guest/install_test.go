@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	image  = "standin"
+	image  = "fake"
 	rootfs = "/srv/rootfs"
 )
 
@@ -29,7 +29,7 @@ func machine(t *testing.T) *testrig.Host {
 	}
 	for index := range 2 {
 		host.Devices = append(host.Devices,
-			testrig.StandIn{Kind: "gpu", Index: index, Path: fmt.Sprint("/dev/gpu", index), Major: testrig.FreeMajor(t), Minor: uint32(index)})
+			testrig.FakeDevice{Kind: "gpu", Index: index, Path: fmt.Sprint("/dev/gpu", index), Major: testrig.FreeMajor(t), Minor: uint32(index)})
 	}
 	return host
 }
@@ -41,7 +41,7 @@ func TestInstall(t *testing.T) {
 	for _, device := range host.Devices {
 		nodes += fmt.Sprintf("c %s 0600 root root - %s\n", device.Path, device.Number())
 	}
-	testrig.WriteFile(t, "/etc/tmpfiles.d/standins.conf", nodes, 0o644)
+	testrig.WriteFile(t, "/etc/tmpfiles.d/fakes.conf", nodes, 0o644)
 	testrig.WriteFile(t, "/etc/hosts", "127.0.0.1 localhost "+testrig.ReadFile(t, "/etc/hostname"), 0o644)
 	testrig.Check(t, os.MkdirAll(rootfs, 0o755))
 	testrig.Run(t, "tar", "-C", rootfs, "-xf", "image.tar").Must(t)

@@ -5,34 +5,34 @@ import (
 	"testing"
 )
 
-// Way is an integration with no engine above it: a runtime that calls the hook, or the wrapper.
-type Way struct {
+// Integration starts containers with no engine above it: a runtime that calls the hook, or the wrapper.
+type Integration struct {
 	Runtime
 	Hooked bool
 	host   *Host
 }
 
 // ByHook is "runc", "runc-current" or "crun" with the hook in each bundle.
-func (h *Host) ByHook(t testing.TB, runtime string) Way {
+func (h *Host) ByHook(t testing.TB, runtime string) Integration {
 	t.Helper()
-	return Way{Runtime: NewRuntime(t, runtime), Hooked: true, host: h}
+	return Integration{Runtime: NewRuntime(t, runtime), Hooked: true, host: h}
 }
 
 // ByWrapper is the wrapper, which calls the host's Runtime.
-func (h *Host) ByWrapper(t testing.TB) Way {
+func (h *Host) ByWrapper(t testing.TB) Integration {
 	t.Helper()
-	return Way{Runtime: Wrapper(t), host: h}
+	return Integration{Runtime: Wrapper(t), host: h}
 }
 
-// EachWay runs body as the subtests "hook" and "wrapper", on Debian's runc.
-func (h *Host) EachWay(t *testing.T, body func(t *testing.T, way Way)) {
+// EachIntegration runs body as the subtests "hook" and "wrapper", on Debian's runc.
+func (h *Host) EachIntegration(t *testing.T, body func(t *testing.T, way Integration)) {
 	t.Helper()
 	t.Run("hook", func(t *testing.T) { body(t, h.ByHook(t, "runc")) })
 	t.Run("wrapper", func(t *testing.T) { body(t, h.ByWrapper(t)) })
 }
 
 // Bundle describes a container that uses this integration and makes the request, unless that is "".
-func (w Way) Bundle(t testing.TB, rootfs, request string, command ...string) *Bundle {
+func (w Integration) Bundle(t testing.TB, rootfs, request string, command ...string) *Bundle {
 	t.Helper()
 	bundle := NewBundle(t, rootfs, command...)
 	if request != "" {
