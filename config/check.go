@@ -59,14 +59,18 @@ func checkAbsolute(path string) error {
 }
 
 func (c *Config) checkProviders() error {
-	for i, name := range c.Discovery.Providers {
+	return c.checkNames("discovery.providers", "provider", c.Discovery.Providers, Providers())
+}
+
+// checkNames brings each name of a key's list into lower case, and refuses one that is not known.
+func (c *Config) checkNames(key, noun string, names, known []string) error {
+	for i, name := range names {
 		name = strings.ToLower(strings.TrimSpace(name))
-		if !slices.Contains(Providers(), name) {
-			nearest, _ := suggest.Nearest(name, Providers())
-			return c.errorAt("discovery.providers", fmt.Errorf("unknown provider %.60q; did you mean %q? They are %s",
-				name, nearest, strings.Join(Providers(), ", ")))
+		if !slices.Contains(known, name) {
+			nearest, _ := suggest.Nearest(name, known)
+			return c.errorAt(key, fmt.Errorf("unknown %s %.60q; did you mean %q? They are %s", noun, name, nearest, strings.Join(known, ", ")))
 		}
-		c.Discovery.Providers[i] = name
+		names[i] = name
 	}
 	return nil
 }
@@ -80,6 +84,14 @@ func (c *Config) checkPolicy() error {
 	if _, err := parseDeviceList(c.Policy.Reprogram); err != nil {
 		return c.errorAt("policy.reprogram", err)
 	}
+	if err := c.checkNames("policy.allow_features", "feature", c.Policy.AllowFeatures, Features()); err != nil {
+		return err
+	}
+	mode := []string{c.Policy.ToolkitMode}
+	if err := c.checkNames("policy.toolkit_mode", "mode", mode, []string{ToolkitLegacy, ToolkitCDI}); err != nil {
+		return err
+	}
+	c.Policy.ToolkitMode = mode[0]
 	if err := checkPatterns(c.Policy.ExtraNodes); err != nil {
 		return c.errorAt("policy.extra_nodes", err)
 	}

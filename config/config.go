@@ -75,6 +75,12 @@ type Policy struct {
 	AcceptMounts     bool `toml:"accept_mounts"`
 	// AllowMonitor lets a request have +monitor, which opens devices whoever holds them.
 	AllowMonitor bool `toml:"allow_monitor"`
+	// AllowFeatures lists what a container may ask for beside its GPUs; each is one of Features().
+	AllowFeatures []string `toml:"allow_features"`
+	// ToolkitMode is the mode of NVIDIA's toolkit whose reading of an image's variables is followed: ToolkitLegacy or ToolkitCDI.
+	ToolkitMode string `toml:"toolkit_mode"`
+	// SwarmResource names the environment variables, with commas between, in which Docker Swarm passes GPUs by index.
+	SwarmResource string `toml:"swarm_resource"`
 	// Allowed is a request: the only devices that may be granted.
 	Allowed string `toml:"allowed"`
 	// Reprogram is a request: the FPGAs that are granted with their management node.
@@ -82,6 +88,19 @@ type Policy struct {
 	// ExtraNodes and ExtraMounts are patterns of files that are added to every grant.
 	ExtraNodes  []string `toml:"extra_nodes"`
 	ExtraMounts []string `toml:"extra_mounts"`
+}
+
+// The values of policy.toolkit_mode.
+const (
+	// ToolkitLegacy brings the capabilities that an image names, and checks its NVIDIA_REQUIRE_* variables.
+	ToolkitLegacy = "legacy"
+	// ToolkitCDI brings every capability and checks nothing, as the toolkit does from 1.18 on.
+	ToolkitCDI = "cdi"
+)
+
+// Features lists the values of policy.allow_features.
+func Features() []string {
+	return []string{"gds", "gdrcopy", "mofed", "nvswitch", "imex", "mig-config", "mig-monitor"}
 }
 
 // Runtime names the real OCI runtime.
@@ -133,7 +152,7 @@ func Default() *Config {
 		StateDir:   defaultStateDir,
 		DataDir:    defaultDataDir,
 		Discovery:  Discovery{Providers: []string{"auto"}, Root: "/", DriverRoot: "/", Timeout: Duration{10 * time.Second}},
-		Policy:     Policy{AcceptAnnotation: true, AcceptEnv: true, Allowed: "gpu=all,fpga=all", Reprogram: "none"},
+		Policy:     Policy{AcceptAnnotation: true, AcceptEnv: true, Allowed: "gpu=all,fpga=all", Reprogram: "none", ToolkitMode: ToolkitLegacy},
 		Allocation: Allocation{ReleaseWait: Duration{10 * time.Second}},
 		Executor:   DefaultExecutor(),
 	}

@@ -29,6 +29,10 @@ type Library struct {
 	// Names are the links to make beside it: its soname, and extras such as
 	// libcuda.so.
 	Names []string `json:"names,omitempty"`
+	// Directory is where the host has the library, as seen below discovery.driver_root.
+	Directory string `json:"directory,omitempty"`
+	// Modules are further links, in subdirectories where a loader of plugins looks, such as gbm/nvidia-drm_gbm.so.
+	Modules []string `json:"modules,omitempty"`
 	// Capabilities are those that bring the library; at least one. A 32-bit
 	// library has only compat32.
 	Capabilities []string `json:"capabilities"`
@@ -42,6 +46,8 @@ type DriverFile struct {
 	Destination string `json:"destination"`
 	// Capabilities are those that bring the file; at least one.
 	Capabilities []string `json:"capabilities"`
+	// Content, if set, is used in place of the source's.
+	Content string `json:"content,omitempty"`
 	// Live marks a daemon's socket, which comes and goes. It is not in the
 	// driver snapshot, and is mounted if it exists when a workload starts.
 	Live bool `json:"live,omitempty"`

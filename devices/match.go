@@ -2,6 +2,7 @@ package devices
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -48,12 +49,27 @@ func matchID(scope []Device, id string) []Device {
 		func(d Device) bool { return strings.EqualFold(d.ID, id) },
 		func(d Device) bool { return strings.EqualFold(d.Name, id) },
 		func(d Device) bool { return isAddress && d.PCI == address && d.Slice == nil },
+		func(d Device) bool { return d.Vendor == "amd" && sameHex(strings.TrimPrefix(d.ID, "GPU-"), id) },
 	} {
 		if at := slices.IndexFunc(scope, matches); at >= 0 {
 			return scope[at : at+1]
 		}
 	}
+	// Swarm's set-ups shorten a UUID to its first group, which serves while only one GPU begins so.
+	if id = strings.ToLower(id); strings.HasPrefix(id, "gpu-") && len(id) >= len("gpu-01234567") {
+		scope = slices.DeleteFunc(scope, func(d Device) bool { return !strings.HasPrefix(strings.ToLower(d.ID), id+"-") })
+		if len(scope) == 1 {
+			return scope
+		}
+	}
 	return nil
+}
+
+// sameHex compares two hexadecimal numbers. AMD's toolkit writes a GPU's unique id with 0x, or bare.
+func sameHex(a, b string) bool {
+	first, firstErr := strconv.ParseUint(a, 16, 64)
+	second, secondErr := strconv.ParseUint(strings.TrimPrefix(strings.ToLower(b), "0x"), 16, 64)
+	return firstErr == nil && secondErr == nil && first == second
 }
 
 func sameInstance(a, b *int) bool {

@@ -13,6 +13,8 @@ type Plan struct {
 	Rules  []string `json:"rules"`
 	Mounts []Mount  `json:"mounts"`
 	Env    []string `json:"env"`
+	// ProcMounts cover files in /proc, where no runtime mounts anything. One whose destination is missing is left out.
+	ProcMounts []Mount `json:"proc_mounts,omitempty"`
 	// MemoryLimit is nil unless the workload asked for one.
 	MemoryLimit *MemoryLimit `json:"memory_limit,omitempty"`
 	// Drivers are those whose files the plan brings, each cut down to those files.

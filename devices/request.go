@@ -44,7 +44,23 @@ func ParseRequest(text string) (Request, error) {
 
 // ParseVendorRequest reads a vendor's environment variable, such as NVIDIA_VISIBLE_DEVICES,
 // whose items need no kind. An item that names one, such as gpu:2, means what it does in ParseRequest.
+// As the vendors' tools do, it takes CDI names such as nvidia.com/gpu=0, and skips empty items.
 func ParseVendorRequest(text, vendor string, kind Kind) (Request, error) {
+	if len(text) <= maxRequestBytes {
+		var items []string
+		for item := range strings.SplitSeq(text, ",") {
+			class, name, _ := strings.Cut(strings.TrimSpace(item), "=")
+			if strings.HasSuffix("."+strings.ToLower(class), "."+vendor+".com/"+string(kind)) {
+				item = name
+			} else if own, isOurs := strings.CutPrefix(class, "accelgate/"); isOurs {
+				item = own + "=" + name
+			}
+			if strings.TrimSpace(item) != "" {
+				items = append(items, item)
+			}
+		}
+		text = strings.Join(items, ",")
+	}
 	return parseItems(text, Item{Kind: kind, Vendor: vendor})
 }
 

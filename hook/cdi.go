@@ -40,7 +40,7 @@ func completeCDI(c call, s state) error {
 	if named, err := driverfiles.Capabilities(spec.Process.Env); err == nil && named == nil {
 		spec.Process.Env = append(spec.Process.Env, driverfiles.CapabilitiesVariable+"=all")
 	}
-	live, err := openContainer(workload.Container{ID: s.ID, Bundle: s.Bundle, Spec: spec, Extend: true}, s.Pid)
+	live, err := openContainer(workload.Container{ID: s.ID, Bundle: s.Bundle, Spec: spec, Extend: true, ByCDI: true}, s.Pid)
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func completeCDI(c call, s state) error {
 	if proc.HostRoot() {
 		startAwait(cfg, holder.Key)
 	}
-	return live.inject(nil, plan.Mounts)
+	return live.inject(nil, plan.Mounts, plan.ProcMounts)
 }
 
 func cdiRequests(spec *ocispec.Spec) (requests []string) {

@@ -94,6 +94,14 @@ func (own ownCgroup) allow(nodes []devices.Node) error {
 		if err := cgroup.Allow(dir, nodes); err != nil {
 			return err
 		}
+		if path != own.top || own.unit == "" {
+			continue
+		}
+		if pinned := pinnedProgram(own.unit); pinned != "" {
+			if err := cgroup.Repin(dir, pinned); err != nil {
+				return fmt.Errorf("systemd would revoke the devices of %q at its next reload: %w", own.unit, err)
+			}
+		}
 	}
 	return nil
 }

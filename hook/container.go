@@ -47,12 +47,13 @@ func (c liveContainer) contains(pid int) bool {
 	return err == nil && os.SameFile(own, other)
 }
 
-func (c liveContainer) inject(nodes []devices.Node, mounts []devices.Mount) error {
+func (c liveContainer) inject(nodes []devices.Node, mounts, procMounts []devices.Mount) error {
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n devices.Node) bool { return c.Spec.InVolume(n.Path) })
 	mounts = slices.DeleteFunc(mounts, func(m devices.Mount) bool {
 		_, taken := c.Spec.MountAt(m.Destination)
 		return taken
 	})
-	if len(nodes)+len(mounts) == 0 {
+	if len(nodes)+len(mounts)+len(procMounts) == 0 {
 		return nil
 	}
 	dev, _ := c.Spec.MountAt("/dev")
@@ -61,5 +62,5 @@ func (c liveContainer) inject(nodes []devices.Node, mounts []devices.Mount) erro
 		Namespace: c.namespace, Root: c.Spec.RootIn(c.Bundle),
 		MountLabel: c.Spec.Linux.MountLabel, UserNamespace: userNamespace,
 		OwnDev: dev.Type == "tmpfs" && !dev.IsBind() && !slices.Contains(dev.Options, "nodev") && !userNamespace,
-	}.Apply(nodes, mounts)
+	}.Apply(nodes, slices.Concat(mounts, procMounts))
 }

@@ -47,5 +47,5 @@ func finishCreate(c call, s state) error {
 	if err := allowInSystemd(own.unit, rest.DeviceAllow); err != nil {
 		return err
 	}
-	return live.inject(rest.Nodes, nil)
+	return live.inject(rest.Nodes, nil, rest.ProcMounts)
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"accelgate/config"
 	"accelgate/hook/internal/workload"
@@ -42,6 +43,9 @@ type call struct {
 
 // Main runs the command line, and returns the exit code.
 func Main(args []string) int {
+	if filepath.Base(args[0]) == nvidiaCLI {
+		return exitCode(configure(args[1:]))
+	}
 	var c call
 	flags := flag.NewFlagSet("", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
@@ -75,6 +79,10 @@ func Main(args []string) int {
 	if err == nil {
 		err = command(c, given)
 	}
+	return exitCode(err)
+}
+
+func exitCode(err error) int {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "accelgate-hook:", printable.Text(err.Error()))
 		return 1

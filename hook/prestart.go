@@ -30,6 +30,11 @@ func prestart(c call, s state) error {
 	switch {
 	case err != nil:
 		return err
+	case wanted.Nothing() && spec.HasGPUsFlag() && len(cdiRequests(spec)) > 0:
+		return errors.New("a CDI name replaces the variable in which Docker passes --gpus; ask for all the devices in one of the two ways")
+	case wanted.Nothing() && spec.HasGPUsFlag() && !cfg.Policy.AcceptEnv && spec.MayRequest():
+		return errors.New("--gpus is passed in an environment variable, and policy.accept_env is off; " +
+			"ask by the annotation accelgate.devices, or by a CDI name")
 	case wanted.Nothing():
 		sweep(cfg, s)
 		return nil
@@ -71,7 +76,7 @@ func (c liveContainer) grant(cfg *config.Config, wanted ocispec.ContainerRequest
 	if err != nil {
 		return err
 	}
-	if err := c.inject(plan.Nodes, plan.Mounts); err != nil {
+	if err := c.inject(plan.Nodes, plan.Mounts, plan.ProcMounts); err != nil {
 		return err
 	}
 	if err := memorylimit.Apply(cfg, plan.MemoryLimit, own.top); err != nil {

@@ -38,6 +38,18 @@ func allowInSystemd(unit string, nodes []devices.Node) error {
 	return nil
 }
 
+// pinnedProgram returns the path of the device program that systemd attaches to a unit, as crun has it do, or "".
+func pinnedProgram(unit string) string {
+	for _, file := range []string{"transient/" + unit + ".d/50-BPFProgram.conf", "transient/" + unit} {
+		settings, _ := os.ReadFile("/run/systemd/" + file) // a unit that has no such file has no such setting
+		if _, rest, found := strings.Cut(string(settings), "\nBPFProgram=device:"); found {
+			path, _, _ := strings.Cut(rest, "\n")
+			return path
+		}
+	}
+	return ""
+}
+
 // hasNoDevicePolicy is true for a unit without DeviceAllow, as crun creates. Adding a first entry would
 // deny every other device that the runtime allowed. It reads the unit's files, because a second systemctl
 // call would double the cost.

@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	"accelgate/devices"
 	"accelgate/internal/inventory/sysfs"
-	"accelgate/internal/inventory/vendortool"
 )
 
 // An installation is the user-space driver of one version.
@@ -52,51 +50,24 @@ func (in installation) driver(kernel sysfs.Root, cuda string) devices.Driver {
 	}
 	switch {
 	case in.complete:
-		driver.Libraries, driver.Files = in.libraries, append(in.files(), in.sockets(kernel)...)
+		driver.Libraries, driver.Files = in.libraries, append(in.files(kernel), in.sockets(kernel)...)
 	case in.other != "":
 		driver.Problem = fmt.Sprintf("the loaded nvidia module is version %s, but the libraries are of another, such as %q; "+
 			"reboot, or install version %[1]s",
 			in.version, in.root.Path(in.other))
 	}
+	driver.Files = append(driver.Files, maskedParams(kernel)...)
 	return driver
 }
 
-func (in installation) files() []devices.DriverFile {
-	var files []devices.DriverFile
-	add := func(source, destination string, capabilities ...string) {
-		if !slices.ContainsFunc(files, func(f devices.DriverFile) bool { return f.Destination == destination }) {
-			files = append(files, devices.DriverFile{Source: source, Destination: destination, Capabilities: capabilities})
+// directories lists where the libraries are, as seen below the driver's root.
+func (in installation) directories() (dirs []string) {
+	for _, library := range in.libraries {
+		if !slices.Contains(dirs, library.Directory) {
+			dirs = append(dirs, library.Directory)
 		}
 	}
-	programs := func(capability string, names ...string) {
-		for _, name := range names {
-			if source := vendortool.Locate("", name, in.root); source != "" {
-				add(source, "/usr/bin/"+name, capability)
-			}
-		}
-	}
-	// The first directory to have a file gives it; inside, it is in the last.
-	data := func(directories []string, pattern string, capabilities ...string) {
-		for _, directory := range directories {
-			for _, file := range in.root.Glob(directory + "/" + pattern) {
-				if source, found := in.root.Resolve(file); found {
-					add(source, directories[len(directories)-1]+strings.TrimPrefix(file, directory), capabilities...)
-				}
-			}
-		}
-	}
-	programs("utility", "nvidia-smi", "nvidia-debugdump", "nvidia-persistenced", "nv-fabricmanager")
-	programs("compute", "nvidia-cuda-mps-control", "nvidia-cuda-mps-server")
-	data([]string{"/etc"}, "OpenCL/vendors/nvidia.icd", "compute")
-	data([]string{"/lib/firmware/updates", "/usr/lib/firmware", "/lib/firmware"}, "nvidia/"+in.version+"/gsp*.bin",
-		"compute", "utility", "graphics")
-	for _, pattern := range []string{
-		"glvnd/egl_vendor.d/10_nvidia.json", "egl/egl_external_platform.d/*nvidia*.json", "vulkan/icd.d/nvidia_icd*.json",
-		"vulkan/implicit_layer.d/nvidia_layers.json", "nvidia/nvoptix.bin",
-	} {
-		data([]string{"/etc", "/usr/local/share", "/usr/share"}, pattern, "graphics")
-	}
-	return files
+	return dirs
 }
 
 // sockets leaves out MPS's: any user can make /tmp/nvidia-mps, and its server reaches every GPU.
@@ -117,8 +88,8 @@ func (in installation) sockets(kernel sysfs.Root) []devices.DriverFile {
 // watch names the directories in which libraries come and go.
 func (in installation) watch() []devices.Watch {
 	var watched []devices.Watch
-	for _, library := range in.libraries {
-		watched = append(watched, devices.Watch{Path: path.Dir(library.Source)})
+	for _, dir := range in.directories() {
+		watched = append(watched, in.root.Watch(dir))
 	}
 	if !in.complete && in.version != "" {
 		for _, directory := range append(in.root.Glob("/usr/lib/*-linux-gnu"), "/usr/lib", "/usr/lib64") {

@@ -50,19 +50,29 @@ func TestFilesOfTheLoadedVersion(t *testing.T) {
 	m.InstallNVIDIAFiles(version, "12.4")
 	m.InstallNVIDIAFiles("570.86.15", "12.8") // its links now lead away from ours
 	expectLines(t, describe(t, m),
-		"$L/libGLX_nvidia.so.$V [libGLX_nvidia.so.0 libGLX_indirect.so.0] [graphics]",
+		"$L/libGLX_nvidia.so.$V [libGLX_nvidia.so.0 libGLX_nvidia.so libGLX_indirect.so.0] [graphics]",
 		"$L/libcuda.so.$V [libcuda.so.1 libcuda.so] [compute]",
-		"$L/libnvcuvid.so.$V [libnvcuvid.so.1] [video]",
+		"$L/libnvcuvid.so.$V [libnvcuvid.so.1 libnvcuvid.so] [video]",
 		"$L/libnvidia-glcore.so.$V [] [graphics]",
-		"$L/libnvidia-ml.so.$V [libnvidia-ml.so.1] [utility]",
-		"$L/libnvidia-opencl.so.$V [libnvidia-opencl.so.1] [compute]",
-		"$L/vdpau/libvdpau_nvidia.so.$V [libvdpau_nvidia.so.1] [video]",
+		"$L/libnvidia-ml.so.$V [libnvidia-ml.so.1 libnvidia-ml.so] [utility]",
+		"$L/libnvidia-opencl.so.$V [libnvidia-opencl.so.1 libnvidia-opencl.so] [compute]",
+		"$L/vdpau/libvdpau_nvidia.so.$V [libvdpau_nvidia.so.1 libvdpau_nvidia.so] [video]",
 		"/usr/bin/nvidia-smi /usr/bin/nvidia-smi [utility]",
 		"/usr/bin/nvidia-cuda-mps-control /usr/bin/nvidia-cuda-mps-control [compute]",
 		"/etc/OpenCL/vendors/nvidia.icd /etc/OpenCL/vendors/nvidia.icd [compute]",
-		"/lib/firmware/nvidia/$V/gsp_ga10x.bin /lib/firmware/nvidia/$V/gsp_ga10x.bin [compute utility graphics]",
+		"/usr/share/vulkan/icd.d/nvidia_icd.json /etc/vulkan/icd.d/nvidia_icd.json [graphics]",
 		"/usr/share/glvnd/egl_vendor.d/10_nvidia.json /usr/share/glvnd/egl_vendor.d/10_nvidia.json [graphics]",
-		"/usr/share/vulkan/icd.d/nvidia_icd.json /usr/share/vulkan/icd.d/nvidia_icd.json [graphics]")
+		"/lib/firmware/nvidia/$V/gsp_ga10x.bin /lib/firmware/nvidia/$V/gsp_ga10x.bin [compute graphics utility]")
+}
+
+// toolkit#1124
+func TestALibraryThatNoListKnowsIsPickedByItsVersion(t *testing.T) {
+	m := machine.New(t)
+	for _, file := range []string{"libcuda.so." + version, "libnvidia-future.so." + version, "libnvidia-present.so." + version, "libother.so.1.2"} {
+		m.CompileLibrary("/usr/lib64/"+file, file, "")
+	}
+	expectLines(t, describe(t, m), "/usr/lib64/libcuda.so.$V [] [compute]",
+		"/usr/lib64/libnvidia-future.so.$V [] [compute graphics]", "/usr/lib64/libnvidia-present.so.$V [] [graphics]")
 }
 
 func TestWhereverADistributionPutsThem(t *testing.T) {
@@ -87,6 +97,6 @@ func TestLinksStayBelowTheDriversRoot(t *testing.T) {
 	}
 	expectLines(t, describe(t, m),
 		"/usr/lib64/libcuda.so.$V [libcuda.so] [compute]",
-		"/usr/lib64/libnvidia-egl-gbm.so.1.1.0 [libnvidia-egl-gbm.so.1] [graphics]",
+		"/usr/lib64/libnvidia-egl-gbm.so.1.1.0 [libnvidia-egl-gbm.so.1 libnvidia-egl-gbm.so] [graphics]",
 		"/usr/lib/nvidia/current/nvidia-smi /usr/bin/nvidia-smi [utility]")
 }

@@ -3,51 +3,60 @@ package nvidia
 import (
 	"debug/elf"
 	"maps"
+	"os"
 	"path"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 
 	"accelgate/devices"
 	"accelgate/internal/inventory/sysfs"
+	"accelgate/internal/plan/ldcache"
 )
 
 // libraryCapabilities says which capabilities bring a library, by its name before ".so".
+// One that a newer driver adds goes with both compute and graphics.
 func libraryCapabilities(name string) []string {
 	switch strings.Replace(name, "libnvidia-", "-", 1) {
-	case "-ml", "-cfg", "-nscq":
+	case "-ml", "-cfg", "-nscq", "-sandboxutils":
 		return []string{"utility"}
-	case "libcuda", "libcudadebugger", "-opencl", "-ptxjitcompiler", "-fatbinaryloader", "-compiler",
+	case "libcuda", "libcudadebugger", "libnvcuextend", "-opencl", "-ptxjitcompiler", "-fatbinaryloader", "-compiler",
 		"-pkcs11", "-pkcs11-openssl3", "-nvvm", "-nvvm70", "-tileiras":
 		return []string{"compute"}
-	case "-gpucomp", "-allocator":
-		return []string{"compute", "graphics"}
 	case "libnvcuvid", "libvdpau_nvidia", "-encode", "-opticalflow":
 		return []string{"video"}
 	case "libGLX_nvidia", "libEGL_nvidia", "libGLESv2_nvidia", "libGLESv1_CM_nvidia", "libnvoptix",
 		"-eglcore", "-glcore", "-tls", "-glsi", "-fbc", "-ifr", "-rtcore", "-glvkspirv", "-cbl",
-		"-egl-gbm", "-egl-wayland", "-egl-xcb", "-egl-xlib":
+		"-vulkan-producer", "-present", "-vksc-core", "-api", "-gtk2", "-gtk3", "-wayland-client":
 		return []string{"graphics"}
 	case "-ngx":
 		return []string{"ngx"}
 	}
-	return nil
+	if strings.HasPrefix(name, "libnvidia-egl-") {
+		return []string{"graphics"}
+	}
+	return []string{"compute", "graphics"}
 }
 
 // hasOwnVersion is true of the libraries that are not numbered as the driver is.
 func hasOwnVersion(name string) bool {
-	return strings.HasPrefix(name, "libnvidia-egl-") || name == "libnvidia-nvvm70"
+	return strings.HasPrefix(name, "libnvidia-egl-") || name == "libnvidia-nvvm70" || name == "libnvidia-api"
 }
 
-// extraNames are those that programs load beside the soname.
-func extraNames(name string) []string {
-	switch name {
-	case "libcuda", "libnvidia-opticalflow":
-		return []string{name + ".so"}
-	case "libGLX_nvidia":
-		return []string{"libGLX_indirect.so.0"}
+// extraNames are those that programs load, or link with, beside the soname.
+func extraNames(name, soname, file string) (names []string) {
+	if soname != file || name == "libnvidia-vulkan-producer" {
+		names = append(names, name+".so")
 	}
-	return nil
+	if name == "libGLX_nvidia" {
+		names = append(names, "libGLX_indirect.so.0")
+	}
+	return names
+}
+
+func modulesOf(name string) []string {
+	return map[string][]string{"libnvidia-allocator": {"gbm/nvidia-drm_gbm.so"}, "libvdpau_nvidia": {"vdpau/libvdpau_nvidia.so.1"}}[name]
 }
 
 // libraryDirectories are where distributions, NVIDIA's installer and cloud images put the driver.
@@ -68,7 +77,15 @@ func libraryDirectories(root sysfs.Root) []string {
 			}
 		}
 	}
-	return directories
+	// The loader's cache also knows the directories that only an include or ldconfig's own command line named.
+	data, _ := os.ReadFile(root.Path("/etc/ld.so.cache"))
+	cache, _ := ldcache.Parse(data)
+	for _, entry := range cache.Entries {
+		if entry.Name == "libcuda.so.1" || entry.Name == "libnvidia-ml.so.1" {
+			directories = append(directories, path.Dir(entry.Path))
+		}
+	}
+	return append(directories, "/")
 }
 
 // findLibraries picks the libraries of the installation's version, and notes other versions.
@@ -79,9 +96,9 @@ func (in *installation) findLibraries() {
 	}
 	found := map[key]devices.Library{}
 	for _, directory := range libraryDirectories(in.root) {
-		for _, file := range in.root.Glob(directory + "/lib*.so.*") {
+		for _, file := range in.root.Glob(path.Join(directory, "lib*.so.*")) {
 			name, version, _ := strings.Cut(path.Base(file), ".so.")
-			if libraryCapabilities(name) == nil {
+			if name == "libglxserver_nvidia" || name == "libglx" { // X.Org's modules
 				continue
 			}
 			if version != in.version && !hasOwnVersion(name) {
@@ -106,7 +123,14 @@ func readLibrary(root sysfs.Root, file, name string) (library devices.Library, o
 	if !ok {
 		return library, false
 	}
-	library = devices.Library{Source: source, Capabilities: libraryCapabilities(name)}
+	library = devices.Library{Source: source, Capabilities: libraryCapabilities(name), Modules: modulesOf(name)}
+	if within, err := filepath.Rel(root.Path("/"), path.Dir(source)); err == nil {
+		library.Directory = path.Join("/", within)
+	}
+	if path.Base(library.Directory) == "vdpau" {
+		library.Directory = path.Dir(library.Directory)
+		library.Modules = append(library.Modules, "vdpau/"+path.Base(source))
+	}
 	sonames := []string{name + ".so.1"}
 	if object, err := elf.Open(source); err == nil {
 		defer object.Close()
@@ -120,7 +144,7 @@ func readLibrary(root sysfs.Root, file, name string) (library devices.Library, o
 			sonames = stated
 		}
 	}
-	for _, link := range slices.Concat(sonames, extraNames(name), []string{path.Base(file)}) {
+	for _, link := range slices.Concat(sonames, extraNames(name, sonames[0], path.Base(source)), []string{path.Base(file)}) {
 		if link != path.Base(source) && link == path.Base(link) && !slices.Contains(library.Names, link) {
 			library.Names = append(library.Names, link)
 		}

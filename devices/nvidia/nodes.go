@@ -38,19 +38,24 @@ func controlNodes(root sysfs.Root) []devices.Node {
 // loadModules does what the first CUDA program on a host does and a container
 // cannot. If it fails, the GPUs are listed with what they lack.
 func loadModules(ctx context.Context, root sysfs.Root) {
-	if _, loaded := root.Major("nvidia-uvm"); loaded || root != "/" || !proc.HostRoot() {
+	if root != "/" || !proc.HostRoot() {
 		return
 	}
-	if program, err := tool.Find("nvidia-modprobe"); err == nil {
-		_, _ = tool.Output(ctx, program, "--unified-memory") // loads nvidia too
-	} else if program, err := tool.Find("modprobe"); err == nil && root.Exists(procDir) {
-		_, _ = tool.Output(ctx, program, "nvidia-uvm")
+	for _, module := range []struct{ name, flag string }{{"nvidia_uvm", "--unified-memory"}, {"nvidia_modeset", "--modeset"}} {
+		if root.Exists("/sys/module/" + module.name) {
+			continue
+		}
+		if program, err := tool.Find("nvidia-modprobe"); err == nil {
+			_, _ = tool.Output(ctx, program, module.flag) // loads nvidia too
+		} else if program, err := tool.Find("modprobe"); err == nil && root.Exists(procDir) {
+			_, _ = tool.Output(ctx, program, module.name)
+		}
 	}
 }
 
 // makeNodes makes the nodes that udev does not, since the driver tells it nothing.
 func makeNodes(root sysfs.Root, gpus []gpuInfo) error {
-	settings := root.Table(procDir+"/params", ":")
+	settings := root.Table(paramsFile, ":")
 	if settings["ModifyDeviceFiles"] == "0" || !proc.HostRoot() {
 		return nil
 	}

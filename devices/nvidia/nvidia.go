@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"accelgate/devices"
 	"accelgate/internal/inventory/sysfs"
@@ -72,7 +73,9 @@ func gpusOnBus(root sysfs.Root) []sysfs.Function {
 }
 
 func watchKernel(root sysfs.Root, gpus []gpuInfo) []devices.Watch {
-	watched := []devices.Watch{root.WatchContent("/proc/devices"), root.WatchContent(procDir + "/gpus"), root.Watch(uvmNode)}
+	watched := []devices.Watch{
+		root.WatchContent("/proc/devices"), root.WatchContent(procDir + "/gpus"), root.WatchContent(paramsFile), root.Watch(uvmNode),
+	}
 	for _, gpu := range gpus {
 		if gpu.minor == unknown {
 			continue
@@ -99,11 +102,16 @@ func devicesOf(root sysfs.Root, gpus []gpuInfo) []devices.Device {
 		} else {
 			whole.Minor, whole.Nodes = &gpu.minor, []devices.Node{root.Node(gpuNode(gpu.minor))}
 		}
-		instances := instancesOf(root, gpu, whole)
+		instances, withoutDRM := instancesOf(root, gpu, whole), len(whole.Nodes)
 		if gpu.address != "" {
 			render, display := root.DRMNodes(sysfs.Bus + "/" + gpu.address)
 			for _, node := range append(render, display...) {
 				whole.Nodes = append(slices.Clip(whole.Nodes), root.OptionalNode(node.Path, "graphics", "display"))
+			}
+		}
+		for i, instance := range instances {
+			if strings.Contains(instance.Model, "gfx") { // a profile such as 1g.24gb+gfx, which can render
+				instances[i].Nodes = slices.Concat(instance.Nodes, whole.Nodes[withoutDRM:])
 			}
 		}
 		found = append(append(found, whole), instances...)

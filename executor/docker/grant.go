@@ -70,7 +70,7 @@ func (l *launch) grant(mounts []mount) (options []string, err error) {
 }
 
 func (l *launch) plan(mounts []mount, pluginNodes []string) (devices.Plan, error) {
-	image := driverfiles.Image{Root: filepath.Join(l.tmpfs.Dir, "image"), ReadOnly: true, Scratch: l.tmpfs.Dir}
+	image := driverfiles.Image{Root: filepath.Join(l.tmpfs.Dir, "image"), ReadOnly: true, Copy: true, Scratch: l.tmpfs.Dir}
 	if err := os.Mkdir(image.Root, 0o755); err != nil {
 		return devices.Plan{}, err
 	}

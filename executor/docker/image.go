@@ -14,8 +14,11 @@ import (
 	"accelgate/internal/plan/ldcache"
 )
 
-// maxListed bounds the names taken from one directory of an image.
-const maxListed = 256
+const (
+	// maxListed bounds the names taken from one directory of an image.
+	maxListed     = 256
+	keptAtEachEnd = 256 << 10
+)
 
 // sampleName names a container that is never started, and is only read from.
 func sampleName(container string) string { return container + "-sample" }
@@ -110,6 +113,7 @@ func unpackNames(archive *tar.Reader, dir, to string) error {
 	if err := os.MkdirAll(to, 0o755); err != nil {
 		return err
 	}
+	copied := false
 	for range maxListed {
 		entry, err := archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -118,10 +122,32 @@ func unpackNames(archive *tar.Reader, dir, to string) error {
 			return err
 		}
 		if name := strings.TrimPrefix(entry.Name, dir); filepath.IsLocal(name) && name != "." && !strings.Contains(name, "/") {
-			if err := os.WriteFile(filepath.Join(to, name), nil, 0o644); err != nil {
+			size := int64(0)
+			if entry.Typeflag == tar.TypeReg && strings.HasPrefix(name, "libcuda.so.") && !copied {
+				size, copied = entry.Size, true
+			}
+			if err := copyEnds(archive, size, filepath.Join(to, name)); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// copyEnds copies the start and the end of a file, and leaves a hole between them. That is where a library has
+// its headers and its notes, and the whole of libcuda would not fit the job's tmpfs.
+func copyEnds(source io.Reader, size int64, to string) error {
+	file, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o644)
+	if err != nil {
+		return err
+	}
+	head := min(size, keptAtEachEnd)
+	hole := max(size-head-keptAtEachEnd, 0)
+	if _, err = io.CopyN(file, source, head); err == nil {
+		_, err = io.CopyN(io.Discard, source, hole)
+	}
+	if err == nil {
+		_, err = io.CopyN(io.NewOffsetWriter(file, head+hole), source, size-head-hole)
+	}
+	return errors.Join(err, file.Close())
 }

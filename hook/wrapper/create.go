@@ -87,9 +87,10 @@ func (c call) editsFor(cfg *config.Config, spec *ocispec.Spec, plan devices.Plan
 				Destination: node.Path, Type: "bind", Source: node.Source(), Options: []string{"bind", "nosuid"},
 			})
 		}
-	case userNamespace || holder.Cgroup == "" || plan.MemoryLimit != nil:
+	case userNamespace || holder.Cgroup == "" || plan.MemoryLimit != nil || len(plan.ProcMounts) > 0:
 		hook, err := finishCreateHook(cfg, workload.Remaining{
 			Nodes: deferred, DeviceAllow: c.withoutCharLink(plan), MemoryLimit: plan.MemoryLimit, NoLease: noLease,
+			ProcMounts: plan.ProcMounts,
 		})
 		if err != nil {
 			return edits, err

@@ -84,7 +84,7 @@ func printOwnHelp(args []string) (did bool) {
 
 func findRuntime(cfg *config.Config) (path string, err error) {
 	if path = cfg.Runtime.Path; path == "" {
-		path, err = tool.Find("runc", "crun")
+		path, err = tool.FindRuntime()
 	}
 	var runtime os.FileInfo
 	if err == nil {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"syscall"
 
@@ -23,6 +24,10 @@ func cdiCommand() *cli.Command {
 			Usage: "write a spec for each kind of device",
 			Description: `A device is named by its index, by its id, or as all. Generate again when
 devices come or go; accelgate doctor tells when a spec is stale.
+
+With no flag it also renews accelgate's other specs in /etc/cdi and /run/cdi,
+and writes the names nvidia.com/gpu and amd.com/gpu, which podman --gpus uses,
+unless another tool serves them.
 
 A spec holds one kind. If --output names a file and the host has both kinds,
 the FPGAs go beside it: for devices.json, in devices-fpga.json.
@@ -74,6 +79,18 @@ func generateCDI(c *cli.Context) error {
 	}
 	syscall.Umask(0o022) // rootless engines read the specs too
 	written, err := cdi.Write(specs, source.Vendor, output)
+	if err == nil && !c.IsSet("vendor") && !c.IsSet("output") {
+		for _, target := range cdi.OtherTargets(source.Inventory) {
+			source.Vendor = target.Vendor
+			specs, failure := source.Specs()
+			if failure == nil {
+				var more []string
+				more, failure = cdi.Write(specs, target.Vendor, target.Output)
+				written = append(written, more...)
+			}
+			err = errors.Join(err, failure)
+		}
+	}
 	for _, path := range written {
 		fmt.Fprintln(c.App.ErrWriter, "wrote", printable.Line(path))
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"accelgate/internal/cli/configimport"
 	"accelgate/internal/cli/setup"
 	"accelgate/internal/hadoop/nodemanager"
 	"accelgate/internal/sys/safefs"
@@ -40,7 +41,7 @@ Examples:
 			&cli.StringFlag{Name: "as", Usage: "also answer to the runtime `NAME`, such as nvidia"},
 			&cli.BoolFlag{
 				Name: "gpus", DisableDefaultText: true,
-				Usage: "serve docker run --gpus even where NVIDIA's toolkit does; --gpus=false leaves it alone",
+				Usage: "serve --gpus of docker run and ctr run even where NVIDIA's toolkit does; --gpus=false leaves it alone",
 			},
 			&cli.StringFlag{Name: "group", Usage: "the NodeManager's `GROUP`, if yarn-site.xml names none"},
 			&cli.StringFlag{Name: "user", Usage: "the NodeManager's `ACCOUNT`, if it is not yarn or the owner of its local directories"},
@@ -99,12 +100,24 @@ func runSetup(c *cli.Context) error {
 	var failures []error // one engine's fault does not hold up the others
 	for _, engine := range engines {
 		plan, err := planFor(engine, options)
+		if err == nil && options.As == "nvidia" {
+			plan.Notes = append(plan.Notes, toolkitModeNote(c))
+		}
 		if err == nil {
 			err = applySetup(c, engine, plan)
 		}
 		failures = append(failures, err)
 	}
 	return errors.Join(failures...)
+}
+
+// toolkitModeNote says which of the toolkit's two behaviours the runtime that takes its name will have.
+func toolkitModeNote(c *cli.Context) string {
+	cfg, err := loadConfig(c)
+	if err != nil {
+		return "accelgate's own config cannot be used: " + err.Error()
+	}
+	return configimport.DescribeToolkitMode(cfg.Policy.ToolkitMode)
 }
 
 func checkSetupUsage(c *cli.Context, named setup.Engine) error {
@@ -121,8 +134,8 @@ func checkSetupUsage(c *cli.Context, named setup.Engine) error {
 	case c.Bool("undo") && slices.ContainsFunc(slices.Concat(forEngines, forYARN), c.IsSet):
 		return errors.New("--undo takes back everything, so it goes with none of --default, --as, --group, --user, " +
 			"--schedule and --class")
-	case c.IsSet("gpus") && named != "" && named != setup.Docker:
-		return errors.New("--gpus is for docker")
+	case c.IsSet("gpus") && named != "" && named != setup.Docker && named != setup.Containerd:
+		return errors.New("--gpus is for docker and containerd")
 	case slices.ContainsFunc(forYARN, c.IsSet) && named != "" && named != setup.YARN:
 		return errors.New("--group, --user, --schedule and --class are for yarn")
 	case named == setup.YARN && slices.ContainsFunc(forEngines, c.IsSet):

@@ -18,7 +18,9 @@ import (
 )
 
 const (
-	cacheName     = "inventory.json"
+	cacheName = "inventory.json"
+	// cacheFormat changes with the meaning of the cache, or the layout of the driver snapshot that it names.
+	cacheFormat   = 2
 	maxCacheBytes = 16 << 20
 	maxWatchBytes = 1 << 20
 	// A tool that failed may work again with no file changing.
@@ -72,7 +74,7 @@ func fingerprint(cfg *config.Config, watched []devices.Watch, inventory []byte) 
 	const bootID = "/proc/sys/kernel/random/boot_id"
 	hash := fnv.New64a()
 	hash.Write(inventory)
-	fmt.Fprintln(hash, version.Version, cfg.Digest())
+	fmt.Fprintln(hash, version.Version, cacheFormat, cfg.Digest())
 	stampContent(hash, bootID)
 	if cfg.Discovery.Root != "/" {
 		stampContent(hash, filepath.Join(cfg.Discovery.Root, bootID))

@@ -40,7 +40,7 @@ func Admit(cfg *config.Config, w Workload) (devices.Plan, error) {
 // admit is one pass through the pipeline, with the inventory that load returns.
 func admit(cfg *config.Config, w *Workload, load func(*config.Config) (devices.Inventory, error)) (devices.Plan, error) {
 	nothing := devices.NewPlan(nil)
-	capabilities, err := driverfiles.Capabilities(w.Env) // the parts of the driver that it needs
+	capabilities, err := capabilitiesIn(cfg, w.Env)
 	if err != nil {
 		return nothing, err
 	}
@@ -56,6 +56,9 @@ func admit(cfg *config.Config, w *Workload, load func(*config.Config) (devices.I
 
 	// 2. Request: what the workload asked for, what its scheduler assigned to it, or the lease that it joins.
 	var assignment grant.Assignment
+	if w.AnyVendor {
+		w.Request = forHostsVendor(w.Request, inv)
+	}
 	if w.Mode == Assigned {
 		if assignment, err = w.Assign(inv); err != nil {
 			return nothing, err
@@ -85,12 +88,13 @@ func admit(cfg *config.Config, w *Workload, load func(*config.Config) (devices.I
 		if image, err = w.Image(); err != nil {
 			return nothing, err
 		}
-		env = image.Env
-		if capabilities, err = driverfiles.Capabilities(env); err != nil {
+		env, image.AnyDriver = image.Env, cfg.Policy.ToolkitMode == config.ToolkitCDI
+		if capabilities, err = capabilitiesIn(cfg, env); err != nil {
 			return nothing, err
 		}
 	}
-	result, err := plan.Build(cfg, inv, granted, plan.Options{Capabilities: capabilities, DriverOnly: w.DriverOnly})
+	options := plan.Options{Capabilities: capabilities, DriverOnly: w.DriverOnly, Env: env, FixedNodes: w.FixedNodes}
+	result, err := plan.Build(cfg, inv, granted, options)
 	if err != nil {
 		return nothing, w.markOptional(err)
 	}
@@ -101,6 +105,14 @@ func admit(cfg *config.Config, w *Workload, load func(*config.Config) (devices.I
 		err = driverfiles.ConfigureLoader(&result, *image)
 	}
 	return result, err
+}
+
+// capabilitiesIn returns the parts of the driver that an environment asks for.
+func capabilitiesIn(cfg *config.Config, env []string) ([]string, error) {
+	if cfg.Policy.ToolkitMode == config.ToolkitCDI {
+		return devices.Capabilities(), nil
+	}
+	return driverfiles.Capabilities(env)
 }
 
 // grant picks the function of package grant that serves the workload's mode.
@@ -121,7 +133,7 @@ func (w *Workload) grant(cfg *config.Config, inv devices.Inventory, assignment g
 	case w.Mode == Extend:
 		granted, err = grant.TakeMore(cfg, inv, w.Request, w.Holder)
 	case w.Mode == Queue:
-		return grant.Queue(cfg, inv, w.Request, w.Holder, w.Wait.withInventory())
+		return grant.Queue(cfg, inv, w.Request, w.Holder, w.reloadingWait())
 	default:
 		granted, err = grant.Take(cfg, inv, w.Request, w.Holder)
 	}

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"slices"
 
 	"accelgate/config"
 	"accelgate/devices"
@@ -39,6 +40,8 @@ type Workload struct {
 
 	// Request is what the workload asked for. It is empty for no device.
 	Request devices.Request
+	// AnyVendor is for Docker's --gpus, which names GPUs as NVIDIA's whatever the host has.
+	AnyVendor bool
 	// Assign replaces Request in mode Assigned. It returns devices of the inventory that it is
 	// given, and may be called again with a newer one.
 	Assign func(devices.Inventory) (grant.Assignment, error)
@@ -57,6 +60,8 @@ type Workload struct {
 	// Image returns the files that the driver is to be added to. It can be slow, so it is called
 	// only if there is a driver to add. The image's environment then replaces Env.
 	Image func() (*driverfiles.Image, error)
+	// FixedNodes is for CDI names, whose nodes the engine has already chosen.
+	FixedNodes bool
 	// LimitsMemory promises that the integration applies the plan's MemoryLimit. Otherwise a limit is refused.
 	LimitsMemory bool
 
@@ -73,19 +78,20 @@ type Wait struct {
 	Config func() (*config.Config, error)
 }
 
-func (w Wait) withInventory() grant.Wait {
+// reloadingWait is Wait with a way to load the inventory as well.
+func (w *Workload) reloadingWait() grant.Wait {
 	reload := func(rediscover bool) (cfg *config.Config, inv devices.Inventory, err error) {
-		if cfg, err = w.Config(); err != nil {
+		if cfg, err = w.Wait.Config(); err != nil {
 			return nil, inv, err
 		}
 		if rediscover {
 			inv, err = inventory.Reload(cfg)
 		} else {
-			inv, err = inventory.Load(cfg)
+			inv, err = w.cachedInventory(cfg)
 		}
 		return cfg, inv, err
 	}
-	return grant.Wait{Context: w.Context, Report: w.Report, Check: w.Check, Reload: reload}
+	return grant.Wait{Context: w.Wait.Context, Report: w.Wait.Report, Check: w.Wait.Check, Reload: reload}
 }
 
 func (w *Workload) wantsNothing() bool {
@@ -97,6 +103,25 @@ func (w *Workload) cachedInventory(cfg *config.Config) (devices.Inventory, error
 		return *w.Inventory, nil
 	}
 	return inventory.Load(cfg)
+}
+
+// forHostsVendor turns a request for NVIDIA's GPUs into one for the GPUs that a host without any has.
+func forHostsVendor(request devices.Request, inv devices.Inventory) devices.Request {
+	vendor := ""
+	for _, device := range inv.Devices {
+		if device.Vendor == "nvidia" {
+			return request
+		} else if device.Kind == devices.GPU && !device.Integrated && vendor == "" {
+			vendor = device.Vendor
+		}
+	}
+	request = slices.Clone(request)
+	for i := range request {
+		if request[i].Vendor == "nvidia" {
+			request[i].Vendor = vendor
+		}
+	}
+	return request
 }
 
 // optionalDriverError marks a failure that does not stop the workload: it asked for the driver and

@@ -20,6 +20,10 @@ type Options struct {
 	Capabilities []string
 	// DriverOnly brings NVIDIA's files even with none of its devices.
 	DriverOnly bool
+	// Env is the workload's environment, which may ask for features such as NVIDIA_GDS.
+	Env []string
+	// FixedNodes is for a caller that cannot add nodes for such a feature.
+	FixedNodes bool
 }
 
 // Build makes the plan. Device numbers are read from the nodes as they are now.
@@ -50,7 +54,10 @@ func Build(cfg *config.Config, inv devices.Inventory, granted []devices.Device, 
 		return plan, nil
 	}
 	plan.Env = append(plan.Env, GrantedVariable+"="+devices.Names(granted))
-	return plan, addExtras(&plan, cfg, inv)
+	if err := addExtras(&plan, cfg, inv); err != nil || !slices.ContainsFunc(granted, func(d devices.Device) bool { return d.Vendor == "nvidia" }) {
+		return plan, err
+	}
+	return plan, addFeatures(&plan, cfg, options)
 }
 
 func addDevices(plan *devices.Plan, cfg *config.Config, inv devices.Inventory, capabilities []string) error {

@@ -126,6 +126,21 @@ func Overlay(t testing.TB, dir string) {
 	Check(t, unix.Mount("overlay", dir, "overlay", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", dir, upper, work)))
 }
 
+// PrivateDev makes new files in /dev last only for this Isolated test.
+func PrivateDev(t testing.TB) {
+	t.Helper()
+	dev := Dir(t)
+	Tmpfs(t, dev, 1<<20)
+	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty", "ptmx", "fd", "stdin", "stdout", "stderr"} {
+		Run(t, "cp", "-a", "/dev/"+name, dev).Must(t)
+	}
+	for _, name := range []string{"/pts", "/shm"} {
+		Check(t, os.Mkdir(dev+name, 0o755))
+		Check(t, unix.Mount("/dev"+name, dev+name, "", unix.MS_BIND, ""))
+	}
+	Check(t, unix.Mount(dev, "/dev", "", unix.MS_MOVE, ""))
+}
+
 // Tmpfs mounts a tmpfs of that many bytes on dir, in an Isolated test.
 func Tmpfs(t testing.TB, dir string, size int) {
 	t.Helper()

@@ -49,7 +49,7 @@ func TestPlanTakesNothing(t *testing.T) {
 			Mounts  []struct{}
 		}
 		testrig.Check(t, json.Unmarshal([]byte(host.Accelgate(t, args...).Must(t)), &plan))
-		want := []string{"c " + host.Devices[0].Number() + " rw", "c " + host.Devices[2].Number() + " rw"}
+		want := []string{"c " + host.Devices[1].Number() + " rw", "c " + host.Devices[2].Number() + " rw"}
 		if len(plan.Devices) != 2 || !slices.Equal(plan.Rules, want) || plan.Mounts == nil {
 			t.Errorf("%+v", plan)
 		}

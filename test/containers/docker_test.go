@@ -79,7 +79,8 @@ func TestDockerGPUs(t *testing.T) {
 		t.Run("variables turned off", func(t *testing.T) {
 			host.Tables = "[policy]\naccept_env = false"
 			host.Save(t)
-			host.checkProbe(t, docker.Run(t, with(host.probe(), "--runtime", "accelgate", "--gpus", "all", "cuda")...).Must(t))
+			host.checkProbe(t, docker.Run(t, with(host.probe(), "--runtime", "accelgate", "cuda")...).Must(t))
+			docker.Run(t, "--gpus", "1", "cuda", "true").MustFail(t, "policy.accept_env is off")
 		})
 	})
 }

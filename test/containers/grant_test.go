@@ -201,7 +201,7 @@ func TestTheHookAddsToACDIName(t *testing.T) {
 		}
 		// The hook is configured twice, and must not pick a second FPGA.
 		bundle.Spec.Hooks = &specs.Hooks{CreateRuntime: []specs.Hook{command("cdi", "gpu=1"), command("prestart"), command("prestart")}}
-		host.CheckProbe(t, way.Run(t, bundle).Must(t), "gpu1", "fpga0")
+		host.CheckProbe(t, way.Run(t, bundle).Must(t), "gpu1", "fpga1")
 	})
 }
 

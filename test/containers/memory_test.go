@@ -8,15 +8,12 @@ import (
 	"testing"
 
 	"accelgate/internal/testrig"
-	"accelgate/internal/testrig/machine"
 )
 
 // installNVML gives the host an NVML that can limit memory, and returns a function that lists the new limits.
 func (h *nvidiaHost) installNVML(t *testing.T) (calls func() string) {
 	log := testrig.Dir(t) + "/limits"
-	h.machine.CompileLibrary(machine.LibraryDir+"/libnvidia-ml.so."+driverVersion, "libnvidia-ml.so.1",
-		testrig.ReadFile(t, testrig.Root(t)+"/testdata/programs/nvml.c"),
-		fmt.Sprint("-DCARDS=", h.gpus), "-DLOST=-1", "-DINIT=return 0", fmt.Sprintf("-DLIMITS=%q", log))
+	h.machine.ReplaceNVML(h.gpus, fmt.Sprintf("-DLIMITS=%q", log))
 	return func() string {
 		text, _ := os.ReadFile(log) // there is none until the first call
 		testrig.Check(t, os.RemoveAll(log))
@@ -50,7 +47,7 @@ func TestAMemoryLimitReachesNVMLWithTheContainersCgroup(t *testing.T) {
 		if way.Run(t, bundle("gpu=1")).Must(t); calls() != "" {
 			t.Error("a limit was set that nobody asked for")
 		}
-		checkRefused(t, host.Host, way, bundle("gpu=0", "NVIDIA_GPU_MEMORY_LIMIT=99999"), "NVML refuses the limit")
+		way.Run(t, bundle("gpu=0", "NVIDIA_GPU_MEMORY_LIMIT=99999")).MustFail(t, "NVML refuses the limit")
 		checkRefused(t, host.Host, way, bundle("gpu=0", "NVIDIA_GPU_MEMORY_LIMIT=4G"), "whole number of MiB")
 	})
 }

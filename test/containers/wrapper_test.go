@@ -253,6 +253,6 @@ func TestWrapperTakesItsConfigFromTheEnvironment(t *testing.T) {
 		bundle.Save(t)
 		command := way.Command("run", "--bundle", bundle.Dir, bundle.ID)
 		command.Env = append(os.Environ(), "ACCELGATE_CONFIG="+moved)
-		host.CheckProbe(t, testrig.Finish(t, command).Must(t), "gpu0")
+		host.CheckProbe(t, testrig.Finish(t, command).Must(t), "gpu1")
 	})
 }

@@ -267,3 +267,29 @@ func TestTheNodeManagersCgroupAndDiscovery(t *testing.T) {
 		check().none(t, "host.yarn-cgroup")
 	})
 }
+
+func TestWSLAndJetsonAreNamedAsUnsupported(t *testing.T) {
+	for name, file := range map[string]string{"WSL 2": "/dev/dxg", "Jetson": "/etc/nv_tegra_release"} {
+		host, m := newHost(t), machine.At(t, testrig.Dir(t))
+		m.Write(file, "")
+		host.configure(t, fmt.Sprintf("[discovery]\nroot = %q\n", m.Root))
+		host.doctor(t).one(t, "host.platform", "error", name+" is not supported")
+	}
+}
+
+func TestDocker26NeedsCDITurnedOn(t *testing.T) {
+	testrig.Isolated(t, testrig.V1, func(t *testing.T) {
+		testrig.UseEngines(t, testrig.Docker26)
+		rig := testrig.NewHost(t, 1, 0)
+		testrig.Overlay(t, "/usr")
+		testrig.CopyFile(t, testrig.Tool(t, "dockerd"), "/usr/local/sbin/dockerd")
+		rig.Accelgate(t, "cdi", "generate").Must(t)
+		hostOf(t, rig).doctor(t).one(t, "host.docker-cdi", "warning", "has CDI turned off")
+
+		testrig.WriteFile(t, "/etc/docker/daemon.json", `{"features": {"cdi": true}}`, 0o644)
+		hostOf(t, rig).doctor(t).none(t, "host.docker-cdi")
+		docker := testrig.StartDocker(t)
+		docker.Import(t, "busybox", testrig.Busybox(t))
+		rig.CheckProbe(t, docker.Run(t, append([]string{"--device", "accelgate/gpu=0", "busybox"}, rig.Probe()...)...).Must(t), "gpu0")
+	})
+}

@@ -31,6 +31,7 @@ func TestMixedJobs(t *testing.T) {
 				t.Run("queued, with kills", func(t *testing.T) { m.finishAll(t, m.queue(t, count/2, 0, 4)) })
 				t.Run("queued across a restart", func(t *testing.T) { m.acrossRestart(t, count/2) })
 				t.Run("under the device plugins", func(t *testing.T) {
+					n.awaitNoContainer(t) // a NodeManager that is killed forgets the containers that it was about to remove
 					n.UsePlugins(t, map[string]string{"gpu": "yarn.io/gpu", "fpga": "yarn.io/fpga"})
 					n.KillNodeManager()
 					n.StartNodeManager(t)

@@ -16,7 +16,6 @@ int nvmlSystemGetCudaDriverVersion(int *version) { *version = 12090; return 0; }
 int nvmlDeviceGetCount_v2(unsigned *count) { *count = CARDS; return 0; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, long *card) { *card = index; return index == LOST ? 15 : 0; }
 int nvmlDeviceGetName(long card, char *name, unsigned size) { return copy(name, "Named by NVML"); }
-int nvmlDeviceGetUUID(long card, char *id, unsigned size) { return 3; /* not supported */ }
 int nvmlDeviceGetMinorNumber(long card, unsigned *minor) { *minor = card; return 0; }
 int nvmlDeviceGetMemoryInfo(long card, unsigned long long *total) { *total = 24ULL << 30; return 0; }
 
@@ -26,6 +25,23 @@ int nvmlDeviceGetPciInfo_v3(long card, struct pci *pci)
 	pci->text[10] += card;
 	return 0;
 }
+
+/* With VERSION, it also tells that, and the ids that package machine gives its GPUs. */
+#ifdef VERSION
+int nvmlSystemGetDriverVersion(char *version, unsigned size) { return copy(version, VERSION); }
+
+int nvmlDeviceGetUUID(long card, char *id, unsigned size)
+{
+	copy(id, "GPU-5ad1e000-0000-4000-8000-000000000000");
+	id[39] += card;
+	return 0;
+}
+
+int nvmlDeviceGetHandleByUUID(const char *id, long *card) { *card = id[39] - '0'; return 0; }
+int nvmlDeviceIsMigDeviceHandle(long card, unsigned *is) { *is = 0; return 0; }
+#else
+int nvmlDeviceGetUUID(long card, char *id, unsigned size) { return 3; /* not supported */ }
+#endif
 
 /* With LIMITS, the path of a file, it is a driver that can limit memory. It appends each call to that file. */
 #ifdef LIMITS

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -69,6 +70,11 @@ func bindReadOnly(root rootfs, mount devices.Mount) error {
 	source, err := os.Stat(mount.Source)
 	if err != nil {
 		return err
+	}
+	if strings.HasPrefix(mount.Destination, "/proc/") {
+		if _, err := statOf(root.open(mount.Destination)); err != nil {
+			return ignoreAbsent(err) // the container's /proc has no such file to cover
+		}
 	}
 	target, err := root.mountPoint(mount.Destination, source.IsDir())
 	if err != nil {

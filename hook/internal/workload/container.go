@@ -26,6 +26,8 @@ type Container struct {
 	Spec       *ocispec.Spec
 	// Extend keeps the devices that another integration has leased to this container.
 	Extend bool
+	// ByCDI is set if the engine has taken the container's nodes from a CDI spec.
+	ByCDI bool
 }
 
 // Key names a container's lease. Ids repeat across engines, but not within a bundle.
@@ -58,6 +60,7 @@ func (c Container) Admit(cfg *config.Config, wanted ocispec.ContainerRequest, ho
 	holder.Joins = wanted.Token
 	w := pipeline.Workload{
 		Holder: holder, Request: wanted.Request, DriverOnly: wanted.DriverOnly, Env: c.Spec.Process.Env, LimitsMemory: true,
+		AnyVendor: c.Spec.HasGPUsFlag(), FixedNodes: c.ByCDI,
 		Image: func() (*driverfiles.Image, error) { return new(c.image(fixedEnv)), nil },
 	}
 	if c.Extend {

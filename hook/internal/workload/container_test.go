@@ -57,7 +57,7 @@ func admit(cfg *config.Config, c Container) error {
 
 func TestTheHolderDescribesTheContainer(t *testing.T) {
 	c := newContainer(t, "")
-	want := lease.Holder{Key: Key(c.Bundle+"/", "one"), Container: "one", Command: "python train.py", User: "1000"}
+	want := lease.Holder{Key: Key(c.Bundle+"/", "one"), Container: "one", Command: "python train.py", User: "1000", Type: lease.Container}
 	if got := c.Holder(); !reflect.DeepEqual(got, want) || got.Key == newContainer(t, "").Holder().Key {
 		t.Errorf("got %+v", got)
 	}

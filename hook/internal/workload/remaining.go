@@ -12,6 +12,8 @@ type Remaining struct {
 	DeviceAllow []devices.Node `json:"unlisted,omitempty"`
 	// MemoryLimit can be set only once the container's cgroup exists.
 	MemoryLimit *devices.MemoryLimit `json:"memory_limit,omitempty"`
+	// ProcMounts are the mounts that a runtime refuses to make.
+	ProcMounts []devices.Mount `json:"proc_mounts,omitempty"`
 	// NoLease is set for a monitor, which has no lease to move.
 	NoLease bool `json:"no_lease,omitempty"`
 }

@@ -42,6 +42,9 @@ type Source struct {
 
 // Specs returns a spec for each kind of which the host has a device.
 func (s Source) Specs() (all []specs.Spec, err error) {
+	if len(s.Vendor) == 1 { // CDI's own parser panics on it, in the engine
+		return nil, fmt.Errorf("the vendor %q is too short; use a name such as %s or nvidia.com", s.Vendor, DefaultVendor)
+	}
 	if err := parser.ValidateVendorName(s.Vendor); err != nil {
 		return nil, fmt.Errorf("%w; use a name such as %s or nvidia.com", err, DefaultVendor)
 	}

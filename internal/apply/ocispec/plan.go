@@ -51,7 +51,9 @@ func (s *Spec) EditsFor(plan devices.Plan) (Edits, error) {
 			Allow: true, Type: node.Type(), Major: &major, Minor: &minor, Access: "rw",
 		})
 		at := slices.IndexFunc(given.Linux.Devices, func(n specNode) bool { return filepath.Clean(n.Path) == node.Path })
-		if at < 0 {
+		if at < 0 && s.InVolume(node.Path) {
+			continue // the container sees the host's own nodes there
+		} else if at < 0 {
 			edits.Nodes = append(edits.Nodes, specs.LinuxDevice{
 				Path: node.Path, Type: node.Type(), Major: major, Minor: minor, FileMode: new(NodeMode),
 			})

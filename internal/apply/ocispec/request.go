@@ -21,6 +21,7 @@ const (
 	nvidiaVariable    = "NVIDIA_VISIBLE_DEVICES"
 	amdVariable       = "AMD_VISIBLE_DEVICES"
 	xilinxVariable    = "XILINX_VISIBLE_DEVICES"
+	swarmPrefix       = "DOCKER_RESOURCE_"
 	// RequestDirectory is where NVIDIA's device plugin mounts /dev/null, once for each device. The plugin then
 	// sets NVIDIA_VISIBLE_DEVICES to this path.
 	RequestDirectory = "/var/run/nvidia-container-devices"
@@ -67,7 +68,7 @@ func (s *Spec) Request(cfg *config.Config) (ContainerRequest, error) {
 		return wanted, err
 	}
 	if cfg.Policy.AcceptEnv || s.privileged() {
-		wanted, err = s.vendorRequest()
+		wanted, err = s.vendorRequest(cfg.Policy)
 	}
 	// An image that says "all" gets all of the lease, FPGAs included.
 	if wanted.Token = s.Token(); wanted.Token != "" && len(wanted.Request) == 1 && wanted.Request[0].String() == "gpu=all" {
@@ -109,7 +110,32 @@ func refuseMonitor(request devices.Request) error {
 	return nil
 }
 
-func (s *Spec) vendorRequest() (ContainerRequest, error) {
+// swarmRequest reads the GPUs that Swarm assigned to a task. They replace the image's own "all".
+// A variable that policy.swarm_resource does not name counts only if it holds ids of GPUs: a bare number may be a count.
+func (s *Spec) swarmRequest(policy config.Policy) (wanted ContainerRequest, stated bool, err error) {
+	named := strings.FieldsFunc(policy.SwarmResource, func(r rune) bool { return r == ',' || r == ' ' })
+	for _, variable := range s.Process.Env {
+		name, text, _ := strings.Cut(variable, "=")
+		vendor, isID := "nvidia", strings.HasPrefix(text, "GPU-") || strings.HasPrefix(text, "MIG-")
+		if strings.HasPrefix(text, "0x") || strings.Contains(name, "AMD") {
+			vendor, isID = "amd", isID || strings.HasPrefix(text, "0x")
+		}
+		if !slices.Contains(named, name) && (!isID || !strings.HasPrefix(name, swarmPrefix) || !strings.Contains(name, "GPU")) {
+			continue
+		}
+		request, err := devices.ParseVendorRequest(text, vendor, devices.GPU)
+		if err = cmp.Or(err, refuseMonitor(request)); err != nil {
+			return wanted, true, from(fmt.Sprintf("%.60q", name), err)
+		}
+		wanted.Request, stated = append(wanted.Request, request...), true
+	}
+	return wanted, stated, nil
+}
+
+func (s *Spec) vendorRequest(policy config.Policy) (ContainerRequest, error) {
+	if wanted, stated, err := s.swarmRequest(policy); stated {
+		return wanted, err
+	}
 	text, _ := environ.Lookup(s.Process.Env, nvidiaVariable)
 	if text == RequestDirectory {
 		return ContainerRequest{}, fmt.Errorf("%s points to mounts under %s; set policy.accept_mounts = true",

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -31,6 +32,7 @@ type Spec struct {
 		User         struct{ UID uint32 }
 		Capabilities struct{ Bounding []string }
 	}
+	Hooks struct{ Prestart []struct{ Path string } }
 	Linux struct {
 		CgroupsPath, MountLabel string
 		Namespaces              []struct{ Type specs.LinuxNamespaceType }
@@ -91,6 +93,23 @@ func (s *Spec) Bytes() []byte { return s.raw }
 // Has reports whether the container has a namespace of that kind, new or joined.
 func (s *Spec) Has(kind specs.LinuxNamespaceType) bool {
 	return slices.ContainsFunc(s.Linux.Namespaces, func(n struct{ Type specs.LinuxNamespaceType }) bool { return n.Type == kind })
+}
+
+// HasGPUsFlag reports whether the container was started with Docker's --gpus, for which alone Docker adds this hook.
+func (s *Spec) HasGPUsFlag() bool {
+	return slices.ContainsFunc(s.Hooks.Prestart, func(hook struct{ Path string }) bool {
+		return filepath.Base(hook.Path) == "nvidia-container-runtime-hook"
+	})
+}
+
+// InVolume reports whether a path lies in a bind mount of the container's, where nothing may be created.
+func (s *Spec) InVolume(path string) bool {
+	for _, mount := range slices.Backward(s.Mounts) {
+		if dir := mount.Path(); strings.HasPrefix(path, dir+"/") {
+			return mount.IsBind()
+		}
+	}
+	return false
 }
 
 // RootIn returns the root filesystem's path on the host.

@@ -47,7 +47,7 @@ func (s *Sandbox) build(plan devices.Plan, timeLimit time.Duration) (pause pause
 	}
 	config := s.config(plan)
 	err = onOwnThread(func() error {
-		if err := s.arrangeMounts(); err != nil {
+		if err := s.arrangeMounts(plan.ProcMounts); err != nil {
 			return err
 		}
 		container, err := libcontainer.Create(scratchOf(s.state.Name()), s.Name, config)
@@ -85,7 +85,7 @@ func (s *Sandbox) config(plan devices.Plan) *configs.Config {
 // arrangeMounts gives this thread a mount namespace with the host's files as the root filesystem,
 // and with the sandbox's cgroup as the only one. If it saw the host's cgroups, libcontainer would join every
 // v1 hierarchy, and on v2 turn on every controller in every cgroup above.
-func (s *Sandbox) arrangeMounts() error {
+func (s *Sandbox) arrangeMounts(inProc []devices.Mount) error {
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return os.NewSyscallError("unshare", err)
 	}
@@ -94,6 +94,11 @@ func (s *Sandbox) arrangeMounts() error {
 	}
 	if err := mount("/", s.rootfs(), "", unix.MS_BIND|unix.MS_REC); err != nil {
 		return err
+	}
+	for _, cover := range inProc { // libcontainer refuses these
+		if err := mount(cover.Source, s.rootfs()+cover.Destination, "", unix.MS_BIND); err != nil && !errors.Is(err, unix.ENOENT) {
+			return err
+		}
 	}
 	if err := unix.Unmount(cgroupRoot, unix.MNT_DETACH); err != nil {
 		return &os.PathError{Op: "unmount", Path: cgroupRoot, Err: err}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
+	"accelgate/config"
 	"accelgate/internal/sys/tool"
 	"accelgate/internal/text/suggest"
 )
@@ -20,8 +21,19 @@ const (
 	keyAcceptEnv    = "accept-nvidia-visible-devices-envvar-when-unprivileged"
 	keyAcceptMounts = "accept-nvidia-visible-devices-as-volume-mounts"
 	keyDriverRoot   = "nvidia-container-cli.root"
+	keySwarm        = "swarm-resource"
+	keyMode         = "nvidia-container-runtime.mode"
 	keyRuntimes     = "nvidia-container-runtime.runtimes"
 )
+
+// DescribeToolkitMode says what a value of policy.toolkit_mode means for the images that the toolkit ran.
+func DescribeToolkitMode(mode string) string {
+	if mode == config.ToolkitCDI {
+		return `policy.toolkit_mode is "cdi": images get the whole driver and NVIDIA_REQUIRE_* is not checked, as from toolkit 1.18 on`
+	}
+	return `policy.toolkit_mode is "legacy": NVIDIA_DRIVER_CAPABILITIES and NVIDIA_REQUIRE_* are obeyed, as before toolkit 1.18; ` +
+		`set it to "cdi" for the newer behaviour`
+}
 
 // withoutCounterpart says why each of NVIDIA's other keys, or tables of keys, is left out.
 func withoutCounterpart() map[string]string {
@@ -30,11 +42,10 @@ func withoutCounterpart() map[string]string {
 
 		notRun  = "it concerns a program of NVIDIA's that accelgate does not run"
 		noLog   = "errors go to the engine, and grants to the audit log"
-		noModes = "accelgate has no modes; `accelgate cdi generate` writes CDI specs"
+		noModes = "accelgate has no such settings; `accelgate cdi generate` writes CDI specs"
 	)
 	return map[string]string{
 		"disable-require":               "there is no host-wide switch; set NVIDIA_DISABLE_REQUIRE=1 in a container",
-		"swarm-resource":                "Swarm's environment variables are not read; have the service set NVIDIA_VISIBLE_DEVICES",
 		"supported-driver-capabilities": "a container may ask for any driver capability",
 		"features":                      "accelgate has none of these switches",
 		"nvidia-ctk":                    notRun,
@@ -50,7 +61,6 @@ func withoutCounterpart() map[string]string {
 		cli + "no-cgroups":              "rootless engines are recognised, and all other containers get device rules",
 		runtime + "debug":               noLog,
 		runtime + "log-level":           noLog,
-		runtime + "mode":                noModes,
 		runtime + "modes":               noModes,
 	}
 }
@@ -99,6 +109,18 @@ func (f *imported) take(e entry) (known bool, err error) {
 		return true, f.takeSwitch("policy.accept_mounts", e)
 	case keyDriverRoot:
 		return true, f.takeDriverRoot(e)
+	case keySwarm:
+		names, isText := e.value.(string)
+		if !isText {
+			return true, errors.New(`has the wrong type; write it as "DOCKER_RESOURCE_GPU"`)
+		}
+		return true, f.setText("policy.swarm_resource", names, e)
+	case keyMode:
+		if mode, _ := e.value.(string); slices.Contains([]string{"cdi", "jit-cdi"}, strings.ToLower(strings.TrimSpace(mode))) {
+			return true, f.setText("policy.toolkit_mode", config.ToolkitCDI, e)
+		}
+		f.leftOut = append(f.leftOut, omission{e.line, fmt.Sprintf("%q: %s", e.key, DescribeToolkitMode(config.ToolkitLegacy))})
+		return true, nil
 	case keyRuntimes:
 		return true, f.takeRuntimes(e)
 	}
@@ -110,7 +132,7 @@ func (f *imported) take(e entry) (known bool, err error) {
 		}
 	}
 	reason := fmt.Sprintf("%.100q is not a key that NVIDIA's toolkit reads", e.key)
-	names := append(slices.Sorted(maps.Keys(reasons)), keyAcceptEnv, keyAcceptMounts, keyDriverRoot, keyRuntimes)
+	names := append(slices.Sorted(maps.Keys(reasons)), keyAcceptEnv, keyAcceptMounts, keyDriverRoot, keyRuntimes, keySwarm, keyMode)
 	if leaf := key[strings.LastIndex(key, ".")+1:]; leaf == keyAcceptEnv || leaf == keyAcceptMounts {
 		reason += "; it counts only above the first [table]"
 	} else if nearest, edits := suggest.Nearest(key, names); edits <= len(nearest)/4 {

@@ -39,8 +39,8 @@ func (c Checkup) Run(ctx context.Context) Report {
 	if err != nil {
 		h, findings = host{cfg: config.Default()}, []Finding{badConfig(c.ConfigPath, err)}
 	} else {
-		findings = slices.Concat(c.checkConfigTrusted(), h.checkDevices(), h.checkDrivers(), h.checkService(), h.checkCDI(),
-			h.checkEngines())
+		findings = slices.Concat(c.checkConfigTrusted(), h.checkPlatform(), h.checkDevices(), h.checkDrivers(), h.checkService(), h.checkCDI(),
+			h.checkEngines(ctx))
 	}
 	findings = append(findings, h.checkCgroups())
 	if c.Probe {

@@ -5,44 +5,30 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
-	"go.yaml.in/yaml/v3"
 	specs "tags.cncf.io/container-device-interface/specs-go"
 
 	"accelgate/devices"
 	"accelgate/internal/apply/cdi"
-	"accelgate/internal/text/textfile"
 )
-
-const maxSpecBytes = 16 << 20
 
 func (h host) checkCDI() []Finding {
 	var findings []Finding
-	for _, pattern := range []string{"/etc/cdi/*.json", "/etc/cdi/*.yaml", "/run/cdi/*.json", "/run/cdi/*.yaml"} {
-		paths, _ := filepath.Glob(pattern) // the patterns are valid
-		for _, path := range paths {
-			findings = append(findings, h.checkSpec(path)...)
-		}
+	for _, file := range cdi.Installed("") {
+		findings = append(findings, h.checkSpec(file)...)
 	}
 	return findings
 }
 
-func (h host) checkSpec(path string) []Finding {
+func (h host) checkSpec(file cdi.File) []Finding {
+	path, spec, ours := file.Path, file.Spec, file.Ours
 	finding := Finding{ID: "host.cdi", Severity: Warning, File: path}
-	var spec specs.Spec
-	text, err := textfile.Read(path, maxSpecBytes)
-	if err == nil {
-		err = yaml.Unmarshal([]byte(text), &spec) // JSON is YAML too
-	}
-	if err != nil {
-		finding.Message = fmt.Sprintf("the CDI spec cannot be read, so engines know none of its devices: %.300s", err)
+	if file.Err != nil {
+		finding.Message = fmt.Sprintf("the CDI spec cannot be read, so engines know none of its devices: %.300s", file.Err)
 		finding.Fix = "generate it again, or:\nsudo rm " + shellWord(path)
 		return []Finding{finding}
 	}
-	vendor, _, _ := strings.Cut(spec.Kind, "/")
-	ours := cdi.IsOurs(spec)
-	if !ours && vendor != "nvidia.com" {
+	if !ours && file.Vendor != "nvidia.com" {
 		return nil
 	}
 	stale := cmp.Or(cdi.Outdated(h.cfg, h.Inventory, spec), staleEdits(spec))
@@ -51,6 +37,9 @@ func (h host) checkSpec(path string) []Finding {
 		finding.ID = "host.nvidia-toolkit"
 		finding.Message = fmt.Sprintf("the CDI spec of %.60s is NVIDIA's; %s", spec.Kind, unleased)
 		finding.Fix = "sudo rm " + shellWord(path) + "\nsudo accelgate cdi generate --vendor nvidia.com --output /etc/cdi/"
+		if cdi.NVIDIAWritesSpecs("") { // which would write it again at the next boot
+			finding.Fix = "sudo systemctl mask nvidia-cdi-refresh.service\n" + finding.Fix
+		}
 		if stale == "" {
 			return []Finding{finding}
 		}
@@ -58,32 +47,23 @@ func (h host) checkSpec(path string) []Finding {
 		finding.Severity, finding.Message = OK, fmt.Sprintf("the CDI spec of %.60s is current", spec.Kind)
 		return []Finding{finding}
 	default:
-		finding.Fix = generateAgain(path, vendor)
+		finding.Fix = generateAgain(file)
 	}
 	finding.ID, finding.Severity = "host.cdi", Error
 	finding.Message = fmt.Sprintf("the CDI spec of %.60s is stale: %s", spec.Kind, stale)
 	return []Finding{finding}
 }
 
-// generateAgain is the command that wrote the spec at path.
-func generateAgain(path, vendor string) string {
-	command, usual := "sudo accelgate cdi generate", cdi.DefaultVendor
-	if vendor != cdi.DefaultVendor {
-		command, usual = command+" --vendor "+shellWord(vendor), usual+"-"+vendor
+// generateAgain is the command that wrote a spec.
+func generateAgain(file cdi.File) string {
+	command := "sudo accelgate cdi generate"
+	if file.Vendor != cdi.DefaultVendor {
+		command += " --vendor " + shellWord(file.Vendor)
 	}
-	dir, name := filepath.Split(path)
-	if name == usual+"-gpu.json" || name == usual+"-fpga.json" {
-		if dir == cdi.DefaultDir {
-			return command
-		}
-		return command + " --output " + shellWord(dir)
+	if file.Output() != cdi.DefaultDir {
+		command += " --output " + shellWord(file.Output())
 	}
-	// The FPGAs' spec may have been put beside the file that was named.
-	extension := filepath.Ext(path)
-	if named := strings.TrimSuffix(path, "-fpga"+extension) + extension; exists(named) {
-		path = named
-	}
-	return command + " --output " + shellWord(path)
+	return command
 }
 
 func allEdits(spec specs.Spec) []specs.ContainerEdits {

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -9,7 +10,7 @@ import (
 	"accelgate/internal/sys/tool"
 )
 
-func (h host) checkEngines() []Finding {
+func (h host) checkEngines(ctx context.Context) []Finding {
 	// A user's own settings are for rootless engines; the system's are the ones to get right.
 	engines := setup.Host{}.Inspect()
 	findings := h.checkRuntime(engines)
@@ -21,7 +22,8 @@ func (h host) checkEngines() []Finding {
 			})
 			continue
 		}
-		findings = slices.Concat(findings, []Finding{checkEngine(found)}, checkNVIDIAToolkit(found), h.checkDefaultRuntime(found))
+		findings = slices.Concat(findings, []Finding{checkEngine(found)}, checkNVIDIAToolkit(found), h.checkDefaultRuntime(found),
+			checkDockerCDI(ctx, found))
 	}
 	return findings
 }
@@ -33,7 +35,7 @@ func (h host) checkRuntime(engines []setup.EngineConfig) []Finding {
 	if configured {
 		finding.Severity = Error
 	}
-	_, notFound := tool.Find("runc", "crun")
+	_, notFound := tool.FindRuntime()
 	switch path := h.cfg.Runtime.Path; {
 	case path != "" && !exists(path):
 		finding.Message = fmt.Sprintf("runtime.path is %q, which does not exist, so the wrapper starts no container", path)
@@ -113,7 +115,7 @@ func (h host) checkDefaultRuntime(found setup.EngineConfig) []Finding {
 		ID: "host.default-runtime", Severity: Warning, File: found.File,
 		Message: fmt.Sprintf("accelgate is %s's default runtime and reads environment variables, "+
 			"so an image that sets NVIDIA_VISIBLE_DEVICES=all, as CUDA images do, gets every GPU", found.Engine),
-		Fix: fmt.Sprintf("ask by annotation, CDI name or mount (docker run --gpus sets an environment variable too), "+
+		Fix: fmt.Sprintf("ask by annotation, CDI name or mount (docker run --gpus is then refused), "+
 			"and in %s, set under [policy]:\naccept_env = false",
 			h.configPath()),
 	}}

@@ -14,6 +14,8 @@ const (
 	criPluginV2 = "io.containerd.grpc.v1.cri"
 	criPluginV3 = "io.containerd.cri.v1.runtime"
 	runcShim    = "io.containerd.runc.v2"
+	// podAnnotations are those of a pod that containerd passes on to the wrapper.
+	podAnnotations = "accelgate.*"
 )
 
 func versionKey() document.Key { return document.Key{"version"} }

@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"accelgate/internal/cli/setup/document"
 )
 
 // Owner says whose program a path names.
@@ -42,6 +44,8 @@ type EngineConfig struct {
 	Default string
 	// GPUsHook is set for Docker alone.
 	GPUsHook Hook
+	// CDI is Docker's features.cdi: "true", "false", or empty for its default.
+	CDI string
 	// CRIDisabled marks a containerd that reads no runtimes, as the one that comes with Docker.
 	CRIDisabled bool
 	// Err says why the engine's settings cannot be read.
@@ -70,7 +74,7 @@ func (h Host) inspect(engine Engine) EngineConfig {
 		found.Runtimes = append(found.Runtimes, Runtime{name, program, ownerOf(program), s.last(s.runtimes.Join(name)).path})
 	}
 	if engine == Docker {
-		found.GPUsHook = h.gpusHook()
+		found.GPUsHook, found.CDI = h.gpusHook(Docker), s.text(document.Key{"features", "cdi"})
 	}
 	found.CRIDisabled = engine == Containerd && s.criDisabled()
 	return found

@@ -17,7 +17,7 @@ type Options struct {
 	As string
 	// Default makes the runtime the engine's default.
 	Default bool
-	// GPUs says whether to configure `docker run --gpus`; nil means if nothing else serves it.
+	// GPUs says whether to configure --gpus of docker run or ctr run; nil means if nothing else serves it.
 	GPUs *bool
 	// Group is the NodeManager's, for when yarn-site.xml names none.
 	Group string
@@ -66,6 +66,9 @@ func (h Host) Configure(engine Engine, options Options) (Plan, error) {
 	if !exists(wrapper) {
 		return Plan{}, fmt.Errorf("%s is missing; install it beside accelgate", wrapper)
 	}
+	if template := h.k3sTemplate(options.ConfigFile); engine == Containerd && template != "" {
+		return planK3s(template, wrapper, options)
+	}
 	s, err := h.readSettings(engine, options.ConfigFile)
 	if err != nil {
 		return Plan{}, err
@@ -74,6 +77,9 @@ func (h Host) Configure(engine Engine, options Options) (Plan, error) {
 		return Plan{}, fmt.Errorf("%s: %w", s.target, err)
 	}
 	plan := Plan{Notes: s.advice(), Restart: h.restart(engine)}
+	if engine == Podman && h.lookPath("runc") != "" && h.lookPath("crun") != "" {
+		plan.Notes = append(plan.Notes, "the wrapper runs runc, where podman prefers crun; to keep crun, set path under [runtime] in accelgate's config.toml")
+	}
 	if h.UserSettings != "" && strings.HasPrefix(s.target, h.UserSettings+"/") {
 		plan.Notes = append(plan.Notes, "this is for your own rootless "+string(engine)+"; for the system's, use sudo")
 	}
@@ -81,7 +87,7 @@ func (h Host) Configure(engine Engine, options Options) (Plan, error) {
 		return Plan{}, err
 	}
 	if h.touchesGPUs(engine, options) {
-		err = h.linkGPUsHook(&plan, options.GPUs != nil)
+		err = h.linkGPUsHook(&plan, engine, options.GPUs != nil)
 	}
 	return plan, err
 }
@@ -90,6 +96,9 @@ func (h Host) Configure(engine Engine, options Options) (Plan, error) {
 func (h Host) Undo(engine Engine, options Options) (Plan, error) {
 	if engine == YARN {
 		return h.undoYARN(options)
+	}
+	if template := h.k3sTemplate(options.ConfigFile); engine == Containerd && template != "" {
+		return planK3s(template, "", options)
 	}
 	s, err := h.readSettings(engine, options.ConfigFile)
 	if err != nil {
@@ -107,14 +116,16 @@ func (h Host) Undo(engine Engine, options Options) (Plan, error) {
 		plan.Steps = append(plan.Steps, steps...)
 	}
 	if h.touchesGPUs(engine, options) {
-		plan.Steps = append(plan.Steps, h.unlinkGPUsHook()...)
+		plan.Steps = append(plan.Steps, h.unlinkGPUsHook(engine)...)
 	}
 	return plan, nil
 }
 
 func (h Host) touchesGPUs(engine Engine, options Options) bool {
-	if options.GPUs != nil {
-		return engine == Docker && *options.GPUs
+	if engine != Docker && engine != Containerd {
+		return false
+	} else if options.GPUs != nil {
+		return *options.GPUs
 	}
-	return engine == Docker && options.ConfigFile == "" && h.UserSettings == ""
+	return options.ConfigFile == "" && h.UserSettings == ""
 }

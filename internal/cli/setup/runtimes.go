@@ -26,6 +26,11 @@ func (s settings) configure(wrapper string, options Options) error {
 			return err
 		}
 	}
+	if s.engine == Podman {
+		if err := s.declareJSONLog(names); err != nil {
+			return err
+		}
+	}
 	if !options.Default {
 		return nil
 	}
@@ -34,6 +39,29 @@ func (s settings) configure(wrapper string, options Options) error {
 		return err
 	}
 	return s.checkNotOverridden(s.defaultName, name)
+}
+
+func jsonLogKey() document.Key { return document.Key{"engine", "runtime_supports_json"} }
+
+// declareJSONLog has podman read the runtime's errors from its log, and not print that log raw. The list replaces podman's own.
+func (s settings) declareJSONLog(names []string) error {
+	list := s.last(jsonLogKey()).List(jsonLogKey())
+	if !s.has(jsonLogKey()) {
+		list = []string{"crun", "runc", "kata", "runsc", "youki", "krun", "ocijail"}
+	}
+	before := len(list)
+	for _, name := range names {
+		if !slices.Contains(list, name) {
+			list = append(list, name)
+		}
+	}
+	if len(list) == before {
+		return nil
+	}
+	for i, name := range list {
+		list[i] = s.syntax.Quote(name)
+	}
+	return s.targetFile().Set(jsonLogKey(), "["+strings.Join(list, ", ")+"]")
 }
 
 // modelRuntime names the runtime whose options a CRI engine's new one takes.
@@ -130,6 +158,9 @@ func (p profile) undo(f *file, original *document.Document) error {
 	var keys []document.Key
 	if slices.Contains(ours, f.Text(p.defaultName)) {
 		keys = append(keys, p.defaultName)
+	}
+	if p.engine == Podman && slices.Contains(f.List(jsonLogKey()), RuntimeName) {
+		keys = append(keys, jsonLogKey())
 	}
 	for _, name := range ours {
 		runtime := p.runtimes.Join(name)

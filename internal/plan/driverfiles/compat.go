@@ -17,13 +17,11 @@ const (
 	maxCompat       = 256
 )
 
-// forwardCompatible lists the libraries of the image's own driver, if that is
-// of a newer branch than the host's and the GPUs can use it. On desktop GPUs
-// it fails with CUDA's error 804, where the host's driver may well work.
+// forwardCompatible lists the libraries of the image's own driver, if that is newer than the host's and works on it.
+// Where it does not, CUDA fails with error 803 or 804, although the host's driver may well have served.
 func (v view) forwardCompatible(driver devices.Driver, granted []devices.Device) (entries []ldcache.Entry) {
 	host, known := parseVersion(driver.Version)
-	wanted := slices.ContainsFunc(driver.Libraries, func(l devices.Library) bool { return slices.Contains(l.Capabilities, "compute") })
-	if !known || !wanted || slices.ContainsFunc(granted, isDesktopGPU) {
+	if !known || !slices.ContainsFunc(driver.Libraries, func(l devices.Library) bool { return slices.Contains(l.Capabilities, "compute") }) {
 		return nil
 	}
 	dir := v.open(compatDirectory, fs.ModeDir)
@@ -34,7 +32,7 @@ func (v view) forwardCompatible(driver devices.Driver, granted []devices.Device)
 	names, _ := dir.Readdirnames(maxCompat)
 	newer := slices.ContainsFunc(names, func(name string) bool {
 		own, ok := parseVersion(strings.TrimPrefix(name, "libcuda.so."))
-		return ok && own[0] > host[0]
+		return ok && slices.Compare(own[:], host[:]) > 0 && v.worksOn(name, own[0], host[0], granted)
 	})
 	if !newer || !v.has(compatDirectory+"/libcuda.so.1") {
 		return nil
@@ -49,8 +47,20 @@ func (v view) forwardCompatible(driver devices.Driver, granted []devices.Device)
 	return entries
 }
 
-func isDesktopGPU(device devices.Device) bool {
-	return device.Vendor == "nvidia" && slices.Contains([]string{"geforce", "titan", "quadro"}, brandsOf(device)[0])
+// worksOn goes by the library's own note, which lists the host's branches and the product lines that it supports.
+// Older libraries have none. They are for any older branch, and not for desktop GPUs.
+func (v view) worksOn(library string, ownBranch, hostBranch uint64, granted []devices.Device) bool {
+	var note compatNote
+	found := false
+	if file := v.open(filepath.Join(compatDirectory, library), 0); file != nil {
+		defer file.Close()
+		note, found = readCompatNote(file)
+	}
+	unsupported := func(device devices.Device) bool {
+		nvmlBrand, isDesktop := map[string]int{"quadro": 1, "geforce": 5, "titan": 6}[brandsOf(device)[0]]
+		return device.Vendor == "nvidia" && isDesktop && !slices.Contains(note.Device, nvmlBrand)
+	}
+	return (found && slices.Contains(note.Driver, hostBranch) || !found && ownBranch > hostBranch) && !slices.ContainsFunc(granted, unsupported)
 }
 
 // brandsOf returns the names by which a requirement may mean a GPU's product line.

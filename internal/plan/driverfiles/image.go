@@ -2,6 +2,7 @@ package driverfiles
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -22,6 +23,8 @@ import (
 // lockTimeout bounds the wait for an etcLock.
 const lockTimeout = 5 * time.Second
 
+var errTooLarge = errors.New("over the limit")
+
 // Image is a workload's files and environment variables. None of them is trusted.
 type Image struct {
 	// Root is the root filesystem, as the host has it. It may be the host's own "/", which is never changed.
@@ -34,6 +37,10 @@ type Image struct {
 	FixedEnv bool
 	// Scratch is a directory of the caller's that goes when the workload does, such as its bundle.
 	Scratch string
+	// Copy is set if Root is only a copy of the files that Consulted lists. Nothing that is linked there would reach the workload.
+	Copy bool
+	// AnyDriver skips the image's NVIDIA_REQUIRE_* variables.
+	AnyDriver bool
 }
 
 // view is an Image that is being looked at.
@@ -41,11 +48,24 @@ type view struct {
 	Image
 	// unwritable is true if no file, and so no mount point, can be created in the root.
 	unwritable bool
-	etc        *etcLock
+	// inside is where the snapshot's directories are mounted.
+	inside string
+	etc    *etcLock
 }
 
 func newView(image Image) view {
-	return view{image, sameFile(image.Root, "/") || unix.Access(image.Root, unix.W_OK) != nil, new(etcLock)}
+	v := view{image, sameFile(image.Root, "/") || unix.Access(image.Root, unix.W_OK) != nil, Inside, new(etcLock)}
+	if !v.unwritable {
+		return v
+	}
+	// The mount points need a filesystem that is the workload's own. Its /dev is one, unless that is a volume.
+	v.inside = ""
+	for _, dir := range []string{"/dev", "/run", "/tmp", "/dev/shm"} {
+		if mount, _, covered := v.mountOver(dir); v.inside == "" && mount.Source == "" && (covered || dir == "/dev") {
+			v.inside = dir + Inside
+		}
+	}
+	return v
 }
 
 func sameFile(a, b string) bool {
@@ -116,7 +136,7 @@ func (v view) read(unsafePath string) ([]byte, error) {
 	_, err := buffer.ReadFrom(io.LimitReader(file, ldcache.MaxSize+1))
 	content := buffer.Bytes()
 	if len(content) > ldcache.MaxSize {
-		return nil, fmt.Errorf("the image's %s is over %d MiB; remove it from the image", unsafePath, ldcache.MaxSize>>20)
+		return nil, fmt.Errorf("the image's %s is %w of %d MiB; remove it from the image", unsafePath, errTooLarge, ldcache.MaxSize>>20)
 	}
 	return content, err
 }

@@ -2,6 +2,7 @@ package driverfiles
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -13,7 +14,6 @@ import (
 	"accelgate/devices"
 	"accelgate/internal/plan/ldcache"
 	"accelgate/internal/sys/environ"
-	"accelgate/internal/sys/safefs"
 )
 
 const (
@@ -33,23 +33,49 @@ func ConfigureLoader(plan *devices.Plan, image Image) error {
 	}
 	v := newView(image)
 	defer v.etc.unlock()
+	if err := v.moveDirectories(plan); err != nil {
+		return err
+	}
+	links := linker{v, plan, map[string]*os.File{}}
+	defer links.close()
 	var entries []ldcache.Entry
 	for _, driver := range plan.Drivers {
 		var newer []ldcache.Entry
 		if driver.Vendor == "nvidia" {
 			newer = v.forwardCompatible(driver, plan.Devices)
-			if err := checkRequirements(image.Env, driver, plan.Devices, newer != nil); err != nil {
+			if err := checkRequirements(image.Env, driver, plan.Devices, newer != nil); err != nil && !image.AnyDriver {
+				return err
+			}
+			if err := v.addProfile(plan, driver); err != nil {
 				return err
 			}
 		}
-		entries = slices.Concat(entries, newer, entriesOf(driver))
+		entries = slices.Concat(entries, newer, v.entriesOf(driver))
 		v.pinSockets(plan, driver)
 		v.adjustFileMounts(plan, driver)
+		if !v.unwritable {
+			links.linkFiles(driver)
+			links.placeLibraries(driver)
+		}
 	}
 	if len(entries) == 0 {
 		return nil
 	}
 	return v.configureLoaders(plan, entries)
+}
+
+// moveDirectories mounts the snapshot's directories elsewhere if the root takes no mount point.
+func (v view) moveDirectories(plan *devices.Plan) error {
+	for i, mount := range plan.Mounts {
+		name, ours := strings.CutPrefix(mount.Destination, Inside+"/")
+		if ours && v.inside == "" {
+			return errors.New("the driver cannot be mounted, because the root filesystem takes no mount point and /dev is a volume; " +
+				"give the container a tmpfs at /run or /tmp")
+		} else if ours {
+			plan.Mounts[i].Destination = filepath.Join(v.inside, name)
+		}
+	}
+	return nil
 }
 
 // Consulted lists what ConfigureLoader reads of an image, for a caller that has to copy it out of an engine.
@@ -63,7 +89,7 @@ func muslFiles() (loader, paths string) {
 	return "/lib/" + musl + ".so.1", "/etc/" + musl + ".path"
 }
 
-func entriesOf(driver devices.Driver) (entries []ldcache.Entry) {
+func (v view) entriesOf(driver devices.Driver) (entries []ldcache.Entry) {
 	for _, library := range driver.Libraries {
 		dir, flags := directory(library.Capabilities), ldcache.Flags(runtime.GOARCH)
 		if dir == "compat32" {
@@ -71,7 +97,7 @@ func entriesOf(driver devices.Driver) (entries []ldcache.Entry) {
 		}
 		// The driver's parts load each other by their full names.
 		for _, name := range append([]string{filepath.Base(library.Source)}, library.Names...) {
-			entries = append(entries, ldcache.Entry{Name: name, Path: filepath.Join(Inside, dir, name), Flags: flags})
+			entries = append(entries, ldcache.Entry{Name: name, Path: filepath.Join(v.inside, dir, name), Flags: flags})
 		}
 	}
 	return entries
@@ -82,16 +108,15 @@ func entriesOf(driver devices.Driver) (entries []ldcache.Entry) {
 func (v view) adjustFileMounts(plan *devices.Plan, driver devices.Driver) {
 	for _, file := range driver.Files {
 		at := slices.IndexFunc(plan.Mounts, func(m devices.Mount) bool { return m.Destination == file.Destination })
-		mount, within, covered := v.mountOver(file.Destination)
+		_, within, covered := v.mountOver(file.Destination)
 		switch {
-		case at < 0:
+		case at < 0, v.canMountAt(file.Destination):
 			continue
-		case covered && within == ".":
-		case covered && mount.Source == "", !covered && !v.unwritable, v.has(file.Destination):
-			continue
+		case covered && within == ".", v.inside == "":
 		case filepath.Dir(file.Destination) == "/usr/bin":
-			plan.Mounts[at].Destination = filepath.Join(Inside, "bin", filepath.Base(file.Destination))
-			v.appendToVariable(plan, "PATH", filepath.Join(Inside, "bin"))
+			bin := filepath.Join(v.inside, "bin")
+			plan.Mounts[at].Destination = filepath.Join(bin, filepath.Base(file.Destination))
+			v.appendToVariable(plan, "PATH", bin)
 			continue
 		}
 		plan.Mounts = slices.Delete(plan.Mounts, at, at+1)
@@ -133,6 +158,8 @@ func (v view) configureLoaders(plan *devices.Plan, entries []ldcache.Entry) erro
 	}
 	switch {
 	case err == nil:
+	case errors.Is(err, errTooLarge):
+		return err
 	case v.FixedEnv:
 		return fmt.Errorf("the image's dynamic loader cannot be configured for the driver: %w; "+
 			"start it with accelgate-runtime, which can set LD_LIBRARY_PATH", err)
@@ -164,17 +191,7 @@ func (v view) provide(plan *devices.Plan, path string, change edit) error {
 	if old == nil {
 		return fmt.Errorf("%s cannot be made: %w", path, cmp.Or(unwritten, fs.ErrExist))
 	}
-	source := filepath.Join(v.Scratch, "accelgate-"+filepath.Base(path))
-	if err := safefs.WriteFile(source, content, 0o644); err != nil {
-		return err
-	}
-	if _, err := os.Stat("/sys/fs/selinux/enforce"); err == nil {
-		if err := label(source); err != nil {
-			return err
-		}
-	}
-	plan.AddMount(devices.Mount{Source: source, Destination: path})
-	return nil
+	return v.mountText(plan, path, content)
 }
 
 // mergeCache keeps what an earlier start added: its container may still run on this root.

@@ -33,7 +33,7 @@ func TestRootThatTakesNoFile(t *testing.T) {
 	image := Image{Root: root, Env: []string{"PATH=/bin", "LD_LIBRARY_PATH=/own"}, Scratch: testrig.Dir(t)}
 	plan := planFor(t, "A100")
 	testrig.Check(t, ConfigureLoader(&plan, image))
-	want := []string{"PATH=/bin:" + Inside + "/bin", "LD_LIBRARY_PATH=/own:" + Inside + "/compute:" + Inside + "/compute+graphics"}
+	want := []string{"PATH=/bin:/dev" + Inside + "/bin", "LD_LIBRARY_PATH=/own:/dev" + Inside + "/compute:/dev" + Inside + "/compute+graphics"}
 	if got := destinations(plan); got != "compute compute+graphics bin/nvidia-smi" || !slices.Equal(plan.Env, want) {
 		t.Error(got, plan.Env)
 	}
@@ -72,7 +72,8 @@ func TestOddCacheFiles(t *testing.T) {
 		t.Error(got)
 	}
 	testrig.Check(t, os.Truncate(path, 1<<40))
-	if err := ConfigureLoader(&plan, image); err == nil || !strings.Contains(err.Error(), "over 16 MiB") {
+	image.FixedEnv = false
+	if err := ConfigureLoader(&plan, image); err == nil || !strings.Contains(err.Error(), "over the limit of 16 MiB") {
 		t.Error(err)
 	}
 }

@@ -3,7 +3,7 @@
 //
 //	Snapshot, at a refresh, links or copies the files into a few directories;
 //	AddTo, for a request, adds mounts of those directories to a plan;
-//	ConfigureLoader, for an image, makes its dynamic loader look in them.
+//	ConfigureLoader, for an image, links the files into their usual places and makes its dynamic loader find them.
 package driverfiles
 
 import (
@@ -18,9 +18,8 @@ import (
 	"accelgate/internal/sys/environ"
 )
 
-// Inside holds the snapshot's directories in a workload. /dev is a fresh tmpfs, so
-// mount points can be made there whatever the image is like.
-const Inside = "/dev/.accelgate/driver"
+// Inside holds the snapshot's directories in a workload.
+const Inside = "/.accelgate-driver"
 
 // CapabilitiesVariable is where a container names the parts of the driver that it needs.
 const CapabilitiesVariable = "NVIDIA_DRIVER_CAPABILITIES"
@@ -86,7 +85,10 @@ func AddTo(plan *devices.Plan, driver devices.Driver, capabilities []string) err
 	}
 	for _, file := range driver.Files {
 		source := filepath.Join(driver.Staged, snapshotName(file))
-		if file.Live {
+		if strings.HasPrefix(file.Destination, "/proc/") {
+			plan.ProcMounts = append(plan.ProcMounts, devices.Mount{Source: source, Destination: file.Destination})
+			continue
+		} else if file.Live {
 			source = file.Source
 			if !isSocket(source) {
 				continue // its daemon is not running
@@ -105,7 +107,9 @@ func directory(capabilities []string) string {
 	return strings.Join(slices.Sorted(slices.Values(capabilities)), "+")
 }
 
-func snapshotName(file devices.DriverFile) string { return filepath.Join("files", file.Destination) }
+func snapshotName(file devices.DriverFile) string {
+	return filepath.Join(directory(file.Capabilities), "files", file.Destination)
+}
 
 func hasFiles(driver devices.Driver) bool {
 	return len(driver.Libraries) > 0 || slices.ContainsFunc(driver.Files, func(f devices.DriverFile) bool { return !f.Live })

@@ -22,7 +22,7 @@ import (
 const selinuxLabel = "system_u:object_r:container_ro_file_t:s0"
 
 // item is a file or a link in a snapshot.
-type item struct{ name, source, linkTo string }
+type item struct{ name, source, linkTo, content string }
 
 // Snapshot links or copies each driver's files into a directory under data_dir, and sets the driver's
 // Staged to that directory, or else its Problem. A snapshot is named after its files and never changes, so
@@ -61,13 +61,13 @@ func itemsOf(driver devices.Driver) (items []item) {
 	for _, library := range driver.Libraries {
 		dir, base := directory(library.Capabilities), filepath.Base(library.Source)
 		add(item{name: filepath.Join(dir, base), source: library.Source})
-		for _, name := range library.Names {
-			add(item{name: filepath.Join(dir, name), linkTo: base})
+		for _, name := range slices.Concat(library.Names, library.Modules) {
+			add(item{name: filepath.Join(dir, filepath.Base(name)), linkTo: base})
 		}
 	}
 	for _, file := range driver.Files {
 		if !file.Live {
-			add(item{name: snapshotName(file), source: file.Source})
+			add(item{name: snapshotName(file), source: file.Source, content: file.Content})
 		}
 	}
 	return items
@@ -142,6 +142,9 @@ func (i item) create(snapshot string, labelled bool) error {
 	}
 	if i.linkTo != "" {
 		return os.Symlink(i.linkTo, path)
+	}
+	if i.content != "" {
+		return safefs.WriteFileDurable(path, []byte(i.content), 0o644)
 	}
 	// A hard link would share its label with the host's file.
 	if !labelled && unix.Linkat(unix.AT_FDCWD, i.source, unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW) == nil {

@@ -58,7 +58,7 @@ func (h host) snapshot(t *testing.T, inv devices.Inventory) devices.Driver {
 func destinations(plan devices.Plan) string {
 	var paths []string
 	for _, mount := range plan.Mounts {
-		paths = append(paths, strings.TrimPrefix(mount.Destination, Inside+"/"))
+		paths = append(paths, strings.TrimPrefix(strings.TrimPrefix(mount.Destination, "/dev"), Inside+"/"))
 	}
 	return strings.Join(paths, " ")
 }
@@ -137,7 +137,7 @@ func TestSnapshotOnAnotherDiskAndAFullOne(t *testing.T) {
 	}
 	free()
 	snapshot := h.snapshot(t, inv).Staged
-	for _, name := range []string{"", "../..", "compute", "compute/libcuda.so.1", "files/usr/bin/nvidia-smi"} {
+	for _, name := range []string{"", "../..", "compute", "compute/libcuda.so.1", "utility/files/usr/bin/nvidia-smi"} {
 		info, err := os.Stat(filepath.Join(snapshot, name))
 		if err != nil || info.Mode().Perm() != 0o755 || info.Size() == 0 {
 			t.Errorf("%q: %v, %v", name, info, err)
@@ -151,7 +151,7 @@ func TestUnderSELinuxCopiesAreLabelled(t *testing.T) {
 	driver := h.snapshot(t, h.install(t, "550.1"))
 	for path, want := range map[string]bool{
 		driver.Staged + "/compute": true, driver.Staged + "/compute/libcuda.so.550.1": true,
-		driver.Staged + "/files/usr/bin/nvidia-smi": true, driver.Libraries[0].Source: false,
+		driver.Staged + "/utility/files/usr/bin/nvidia-smi": true, driver.Libraries[0].Source: false,
 	} {
 		value := make([]byte, 256)
 		_, _ = unix.Getxattr(path, "security.selinux", value) // with none, value stays empty

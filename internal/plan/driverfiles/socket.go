@@ -32,8 +32,21 @@ func (v view) pinSockets(plan *devices.Plan, driver devices.Driver) {
 		var err error
 		if plan.Mounts[at].Source, err = pinSocket(file.Source); err != nil {
 			plan.Mounts = slices.Delete(plan.Mounts, at, at+1)
+		} else if old := "/var" + file.Destination; !v.varRunIsRun() && v.canMountAt(old) {
+			plan.AddMount(devices.Mount{Source: plan.Mounts[at].Source, Destination: old}) // where NVML looks
 		}
 	}
+}
+
+// varRunIsRun reports whether the image has the usual link from /var/run.
+func (v view) varRunIsRun() bool {
+	dir, err := v.find("/var")
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	_, err = os.Readlink(safefs.FDPath(dir.Fd()) + "/run")
+	return err == nil
 }
 
 // pinSocket returns a path to the socket that only root can change.

@@ -26,7 +26,7 @@ type attached struct {
 	code  []instruction // nil where the kernel hides it
 }
 
-func bpf[Attributes queryAttributes | idAttributes | infoAttributes | loadAttributes | attachAttributes](
+func bpf[Attributes queryAttributes | idAttributes | infoAttributes | loadAttributes | attachAttributes | pinAttributes](
 	command uintptr, attributes *Attributes,
 ) (int, error) {
 	for {

@@ -46,6 +46,17 @@ func Find(names ...string) (string, error) {
 	return "", fmt.Errorf("%s %w", strings.Join(names, " or "), ErrMissing)
 }
 
+// FindRuntime returns runc or else crun. CRI-O's own packages keep both off the PATH, and use crun.
+func FindRuntime() (string, error) {
+	path, err := Find("runc", "crun")
+	for _, crio := range []string{"/usr/libexec/crio/crun", "/usr/libexec/crio/runc"} {
+		if errors.Is(err, ErrMissing) && isProgram(crio) {
+			return trusted(crio, proc.HostRoot())
+		}
+	}
+	return path, err
+}
+
 // Sibling returns another of accelgate's programs: the one beside the running program, or else the installed one.
 // Whoever can replace the first can replace the running program too, so it needs a check only under setuid,
 // where the caller may have linked the running program into a directory of their own.

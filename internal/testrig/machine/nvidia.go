@@ -24,6 +24,7 @@ type NVIDIA struct {
 type nvidiaState struct {
 	version, cuda string
 	gpus          []NVIDIA
+	real          bool // the files are NVIDIA's own
 }
 
 // GPUUUID is the id of a GPU with this minor that was given none.

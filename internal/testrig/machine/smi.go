@@ -14,6 +14,9 @@ const SMI = "/usr/bin/nvidia-smi"
 
 // writeSMI keeps the program, where it is installed, in step with the GPUs.
 func (m *Machine) writeSMI() {
+	if m.nvidia.real {
+		return
+	}
 	if _, err := os.Stat(m.Path(SMI)); err != nil {
 		return
 	}
