@@ -10,7 +10,7 @@ BIN ?= bin
 VERSION ?= $(or $(patsubst v%,%,$(shell test -e .git && git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null)),0.1.0)
 LDFLAGS := -s -w -X accelgate/internal/version.Version=$(VERSION)
 GOBUILD = $(GO) build -trimpath -buildvcs=false
-STATIC := $(filter-out ./cmd/accelgate,$(wildcard ./cmd/*))
+STATIC := $(filter-out ./cmd/accelgate ./cmd/accelgate-dra,$(wildcard ./cmd/*))
 FUZZTIME ?= 1m
 # go-nvml binds NVML's deprecated calls too, and would print a warning for each.
 override CGO_CFLAGS := $(or $(CGO_CFLAGS),-O2) -Wno-deprecated-declarations

@@ -73,6 +73,9 @@ func (d Device) String() string {
 	return name
 }
 
+// Item is the part of a request that names the device by its index.
+func (d Device) Item() Item { return Item{Kind: d.Kind, First: d.Index, Last: d.Index, Slice: d.Slice} }
+
 // Key tells the devices of one inventory apart, and can be compared with ==.
 type Key struct {
 	kind            Kind

@@ -1,8 +1,6 @@
 package hook
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,7 +22,7 @@ func completeCDI(c call, s state) error {
 	if err != nil {
 		return err
 	}
-	named := cdiRequests(spec)
+	named := spec.CDIRequests()
 	if len(named) > 0 && named[0] != c.operands[0] && slices.Contains(named, c.operands[0]) {
 		return nil
 	}
@@ -54,37 +52,32 @@ func completeCDI(c call, s state) error {
 	if err != nil {
 		return err
 	}
-	if err := checkCurrent(spec, plan); err != nil {
+	if err := live.applyBesideCDI(cfg, plan, "run accelgate cdi generate"); err != nil || !proc.HostRoot() {
 		return err
 	}
-	if plan.MemoryLimit != nil && holder.Cgroup == "" {
-		return errors.New("a GPU memory limit cannot be enforced, because the container has no cgroup of its own; give it one")
-	}
-	if err := memorylimit.Apply(cfg, plan.MemoryLimit, holder.Cgroup); err != nil {
-		return err
-	}
-	if proc.HostRoot() {
-		startAwait(cfg, holder.Key)
-	}
-	return live.inject(nil, plan.Mounts, plan.ProcMounts)
+	startAwait(cfg, holder.Key)
+	return nil
 }
 
-func cdiRequests(spec *ocispec.Spec) (requests []string) {
-	var given struct {
-		Hooks struct{ CreateRuntime []struct{ Args []string } }
+// applyBesideCDI applies the parts of a plan that a CDI spec does not have. fix is the advice if that spec is stale.
+func (c liveContainer) applyBesideCDI(cfg *config.Config, plan devices.Plan, fix string) error {
+	if err := checkCurrent(c.Spec, plan, "the CDI spec is stale; "+fix); err != nil {
+		return err
 	}
-	_ = json.Unmarshal(spec.Bytes(), &given) // the runtime has read the same text
-	for _, hook := range given.Hooks.CreateRuntime {
-		if request, ours := ocispec.CDIRequest(hook.Args); ours {
-			requests = append(requests, request)
+	if plan.MemoryLimit != nil {
+		own, err := c.ownCgroup()
+		if err == nil {
+			err = memorylimit.Apply(cfg, plan.MemoryLimit, own.top)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return requests
+	return c.inject(nil, plan.Mounts, plan.ProcMounts)
 }
 
 // checkCurrent refuses a container whose CDI spec gave it other nodes than the leased devices now have.
-func checkCurrent(spec *ocispec.Spec, plan devices.Plan) error {
-	const fix = "the CDI spec is stale; run accelgate cdi generate"
+func checkCurrent(spec *ocispec.Spec, plan devices.Plan, fix string) error {
 	lacking, err := spec.EditsFor(plan)
 	if err != nil {
 		return fmt.Errorf("%s (%w)", fix, err)

@@ -29,6 +29,7 @@ accelgate runs these itself:
   adopt JSON               from accelgate-runtime: move the lease to the container, create
                            the device nodes in JSON, and add them to its systemd unit
   cdi REQUEST              from a CDI spec: lease those devices, and mount their driver
+  claim KEY REQUEST        from a Kubernetes claim: check its lease, and mount the driver
   await KEY                from the hook: sleep until that lease's container ends, and log the time
 
 Example, in config.json (the packages install to /usr/bin):
@@ -96,6 +97,8 @@ func commandNamed(name string, hasOperands bool) func(call, state) error {
 		return finishCreate
 	case name == awaitCommand && hasOperands:
 		return await
+	case name == "claim" && hasOperands:
+		return completeClaim
 	case name == "cdi" && hasOperands:
 		return completeCDI
 	case hasOperands:

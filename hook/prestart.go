@@ -30,7 +30,7 @@ func prestart(c call, s state) error {
 	switch {
 	case err != nil:
 		return err
-	case wanted.Nothing() && spec.HasGPUsFlag() && len(cdiRequests(spec)) > 0:
+	case wanted.Nothing() && spec.HasGPUsFlag() && len(spec.CDIRequests()) > 0:
 		return errors.New("a CDI name replaces the variable in which Docker passes --gpus; ask for all the devices in one of the two ways")
 	case wanted.Nothing() && spec.HasGPUsFlag() && !cfg.Policy.AcceptEnv && spec.MayRequest():
 		return errors.New("--gpus is passed in an environment variable, and policy.accept_env is off; " +

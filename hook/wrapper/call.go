@@ -80,7 +80,9 @@ func creates(verb string) bool { return verb == "create" || verb == "run" || ver
 func (c call) id() string { return c.operands[0] }
 
 // alias names the lease for the verbs that are given no bundle.
-func (c call) alias() string { return c.root + "@" + c.id() }
+func (c call) alias() string { return c.aliasOf(c.id()) }
+
+func (c call) aliasOf(id string) string { return c.root + "@" + id }
 
 // stops reports whether a kill sends a signal that engines end containers with.
 func (c call) stops() bool {

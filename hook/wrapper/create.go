@@ -41,17 +41,28 @@ func create(c call, cfg *config.Config, configErr error) error {
 	// The lease is tied to our pid, which the runtime inherits by exec, and then to the container's cgroup.
 	holder := container.Holder()
 	holder.Alias, holder.Pid, holder.Cgroup = c.alias(), os.Getpid(), c.futureCgroup(bundle.Spec)
-	if wanted.Request.OnlyMonitors() && wanted.Token == "" { // it takes no lease
-		_ = lease.Sweep(cfg, holder.Key, holder.Cgroup) // at worst a dead lease is revived, and a device idles
+	leases := !wanted.Request.OnlyMonitors() || wanted.Token != ""
+	if !leases {
+		// If these fail, at worst a dead lease is revived or a finished one stays, and a device idles.
+		_ = lease.Sweep(cfg, holder.Key, holder.Cgroup)
+		if pod := container.PodCgroup(); pod != "" && bundle.Pod().FirstStart {
+			_ = lease.EndFinishedIn(cfg, pod)
+		}
 	}
 	if wanted.Nothing() {
 		return bundle.Restore()
 	}
-	plan, err := container.Admit(cfg, wanted, holder, false)
+	var plan devices.Plan
+	if pod := container.PodCgroup(); leases && pod != "" && proc.HostRoot() {
+		holder.Alias, holder.Cgroup, leases = c.aliasOf(bundle.Pod().Sandbox), pod, false // the pod has the lease
+		plan, err = container.AdmitInPod(cfg, wanted, holder)
+	} else {
+		plan, err = container.Admit(cfg, wanted, holder, false)
+	}
 	if err != nil {
 		return err
 	}
-	edits, err := c.editsFor(cfg, bundle.Spec, plan, holder, wanted.Token == "" && wanted.Request.OnlyMonitors())
+	edits, err := c.editsFor(cfg, bundle.Spec, plan, leases)
 	if err != nil {
 		return err
 	}
@@ -67,7 +78,7 @@ func (c call) futureCgroup(spec *ocispec.Spec) string {
 	return ""
 }
 
-func (c call) editsFor(cfg *config.Config, spec *ocispec.Spec, plan devices.Plan, holder lease.Holder, noLease bool) (ocispec.Edits, error) {
+func (c call) editsFor(cfg *config.Config, spec *ocispec.Spec, plan devices.Plan, hasLease bool) (ocispec.Edits, error) {
 	edits, err := spec.EditsFor(plan)
 	if err != nil || len(plan.Devices) == 0 {
 		return edits, err
@@ -87,9 +98,9 @@ func (c call) editsFor(cfg *config.Config, spec *ocispec.Spec, plan devices.Plan
 				Destination: node.Path, Type: "bind", Source: node.Source(), Options: []string{"bind", "nosuid"},
 			})
 		}
-	case userNamespace || holder.Cgroup == "" || plan.MemoryLimit != nil || len(plan.ProcMounts) > 0:
+	case userNamespace || c.futureCgroup(spec) == "" || plan.MemoryLimit != nil || len(plan.ProcMounts) > 0:
 		hook, err := finishCreateHook(cfg, workload.Remaining{
-			Nodes: deferred, DeviceAllow: c.withoutCharLink(plan), MemoryLimit: plan.MemoryLimit, NoLease: noLease,
+			Nodes: deferred, DeviceAllow: c.withoutCharLink(plan), MemoryLimit: plan.MemoryLimit, NoLease: !hasLease,
 			ProcMounts: plan.ProcMounts,
 		})
 		if err != nil {

@@ -41,6 +41,7 @@ func App() *cli.App {
 			configCommand(),
 			setupCommand(),
 			yarnCommand(),
+			slurmCommand(),
 			limitMemoryCommand(),
 		},
 		Flags:                     []cli.Flag{configFlag()},

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"accelgate/devices"
 	"accelgate/internal/cli/configimport"
 	"accelgate/internal/cli/setup"
 	"accelgate/internal/hadoop/nodemanager"
@@ -18,9 +19,9 @@ import (
 func setupCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "setup",
-		Usage:     "configure a container engine or YARN to use accelgate, or undo that",
+		Usage:     "configure a container engine, YARN or Slurm to use accelgate, or undo that",
 		ArgsUsage: "[" + engineNames("|") + "]",
-		Description: `With no argument, it configures whatever is installed. It shows each change,
+		Description: `With no argument, it configures whatever is installed, except Slurm. It shows each change,
 keeps every other setting and comment, saves a backup, and restarts nothing.
 Run by a user, it configures that user's rootless Docker or podman.
 
@@ -30,6 +31,7 @@ Examples:
   sudo accelgate setup containerd --as nvidia
   sudo accelgate setup yarn --group hadoop --schedule
   sudo accelgate setup yarn --config-file /opt/hadoop/etc/hadoop/yarn-site.xml
+  sudo accelgate setup slurm
   sudo accelgate setup --undo`,
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "dry-run", Usage: "show the change, and write nothing", DisableDefaultText: true},
@@ -75,6 +77,7 @@ func runSetup(c *cli.Context) error {
 			}
 			return nodemanager.Discover(c.Context, cfg)
 		},
+		Offered: func() ([]devices.Device, string, error) { return offeredToSlurm(c) },
 	}
 	if c.IsSet("gpus") {
 		options.GPUs = new(c.Bool("gpus"))
@@ -129,7 +132,7 @@ func checkSetupUsage(c *cli.Context, named setup.Engine) error {
 		return fmt.Errorf("unknown engine %.100q; the engines are %s", c.Args().First(), engineNames(", "))
 	case c.IsSet("config-file") && (named == "" || c.String("config-file") == ""):
 		return errors.New("--config-file needs a path, and the name of the engine that reads it")
-	case c.IsSet("config"):
+	case c.IsSet("config") && named != setup.Slurm:
 		return errors.New("setup does not read accelgate's own --config; name an engine's settings with --config-file")
 	case c.Bool("undo") && slices.ContainsFunc(slices.Concat(forEngines, forYARN), c.IsSet):
 		return errors.New("--undo takes back everything, so it goes with none of --default, --as, --group, --user, " +
@@ -138,7 +141,7 @@ func checkSetupUsage(c *cli.Context, named setup.Engine) error {
 		return errors.New("--gpus is for docker and containerd")
 	case slices.ContainsFunc(forYARN, c.IsSet) && named != "" && named != setup.YARN:
 		return errors.New("--group, --user, --schedule and --class are for yarn")
-	case named == setup.YARN && slices.ContainsFunc(forEngines, c.IsSet):
+	case (named == setup.YARN || named == setup.Slurm) && slices.ContainsFunc(forEngines, c.IsSet):
 		return errors.New("--default and --as are for container engines")
 	}
 	return nil

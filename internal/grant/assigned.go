@@ -3,6 +3,7 @@ package grant
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"accelgate/config"
 	"accelgate/devices"
@@ -27,14 +28,40 @@ type Assignment struct {
 func (a Assignment) Request() (request devices.Request) {
 	for i, device := range a.Devices {
 		if !device.In(a.Devices[:i]) {
-			request = append(request, itemFor(device))
+			request = append(request, device.Item())
 		}
 	}
 	return request
 }
 
-func itemFor(device devices.Device) devices.Item {
-	return devices.Item{Kind: device.Kind, First: device.Index, Last: device.Index, Slice: device.Slice}
+// Schedulable lists the devices that a scheduler may ever hand out: those that are allowed and usable. A GPU that
+// has MIG instances counts as those alone, and a processor's own graphics only if there is no other GPU.
+func Schedulable(cfg *config.Config, inv devices.Inventory) (list []devices.Device) {
+	v := view{inv: inv.Stat()}
+	allowed, hasRealGPU := PolicyAllows(cfg, inv), v.hasRealGPU()
+	for at, device := range v.inv.Devices {
+		if allowed[at] && device.Usable && !v.partitioned(at) && (!device.Integrated || !hasRealGPU) {
+			list = append(list, device)
+		}
+	}
+	return list
+}
+
+// Offered is Schedulable without the devices that are drained, or that anything but a Kubernetes claim holds.
+func Offered(cfg *config.Config, inv devices.Inventory) (offered []devices.Device, err error) {
+	ledger, err := lease.Read(cfg)
+	if err != nil {
+		return nil, err
+	}
+	v, err := newView(cfg, inv, ledger)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(Schedulable(cfg, inv), func(device devices.Device) bool {
+		_, isDrained := v.drains.Of(device)
+		at := slices.IndexFunc(inv.Devices, func(d devices.Device) bool { return d.Key() == device.Key() })
+		return isDrained || slices.ContainsFunc(v.scopeOf(nil).usage.Holders(at), func(l *lease.Lease) bool { return !l.IsClaim() })
+	}), nil
 }
 
 // TakeAssigned leases an assignment to the holder, in place of any lease with the same key:

@@ -31,7 +31,7 @@ func (r *resolver) takeCount(item devices.Item) error {
 
 // pool lists the devices that a count may ever be given. It makes no system call.
 func (r *resolver) pool(item devices.Item) ([]int, error) {
-	hasRealGPU := slices.ContainsFunc(r.inv.Devices, func(d devices.Device) bool { return d.Kind == devices.GPU && !d.Integrated })
+	hasRealGPU := r.hasRealGPU()
 	positions, _ := r.match(item)
 	offered := without(positions, func(at int) bool {
 		device := r.inv.Devices[at]

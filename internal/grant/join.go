@@ -2,6 +2,7 @@ package grant
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"accelgate/config"
@@ -46,6 +47,28 @@ func Again(cfg *config.Config, inv devices.Inventory, key string) ([]devices.Dev
 		return nil, errors.New("the lease ended before its workload began; start it again")
 	}
 	return Held(inv, held)
+}
+
+// Within returns the devices of a request, provided that the key's lease has them all. With no key they are a monitor's.
+func Within(cfg *config.Config, inv devices.Inventory, key string, request devices.Request) (list []devices.Device, err error) {
+	if key == "" {
+		for i := range request {
+			request[i].Qualifiers.Monitor = true
+		}
+		return (&attempt{cfg: cfg, inv: inv, request: request}).preview(&lease.Ledger{})
+	}
+	held, err := Again(cfg, inv, key)
+	if err != nil {
+		return nil, err
+	}
+	for _, item := range request {
+		named, complete := inv.Match(item)
+		if !complete || slices.ContainsFunc(named, func(d devices.Device) bool { return !d.In(held) }) {
+			return nil, fmt.Errorf("%.200s is not among the devices that were leased for this workload, %s; start it anew", item, devices.Names(held))
+		}
+		list = append(list, slices.DeleteFunc(slices.Clone(held), func(d devices.Device) bool { return !d.In(named) })...)
+	}
+	return list, nil
 }
 
 // Held returns the devices of a lease, as the inventory has them now.

@@ -68,7 +68,9 @@ func (o obstacle) passes() bool { return o >= heldExclusively }
 
 // tryLater is the advice for busy devices.
 func (r *resolver) tryLater() string {
-	if r.holder.Type == lease.Container {
+	if r.holder.Pod != "" {
+		return "the kubelet tries again; to have the scheduler find free devices, use a ResourceClaim"
+	} else if r.holder.Type == lease.Container {
 		return "try again later, or queue with accelgate run --wait and pass ACCELGATE_LEASE to the container"
 	}
 	return "try again later, or queue with accelgate run --wait"
@@ -151,6 +153,9 @@ func (r *resolver) refuseAssigned(scheduler string, at int, why obstacle) error 
 		return unavailableError{advise("repair it")}
 	default:
 		fix := "submit the job again later, or ask the node's operator to end that workload"
+		if r.holder.Type == lease.Kubernetes {
+			fix = "the pod starts once the device is free; create it again to have another allocated"
+		}
 		return &busyError{reason: reason, fix: fix, holders: r.holdersOf(at)}
 	}
 }

@@ -37,7 +37,7 @@ func storedRequest(inv devices.Inventory, request devices.Request) string {
 	}
 	var ranges devices.Request
 	for _, device := range inv.Devices {
-		item, isNamed := itemFor(device), false
+		item, isNamed := device.Item(), false
 		item.Qualifiers, isNamed = named[device.Key()]
 		switch last := len(ranges) - 1; {
 		case !isNamed:

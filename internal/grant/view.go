@@ -130,6 +130,10 @@ func (v *view) partitioned(at int) bool {
 	return v.inv.Devices[at].Slice == nil && at+1 < len(v.inv.Devices) && v.inv.Devices[at+1].Slice != nil
 }
 
+func (v *view) hasRealGPU() bool {
+	return slices.ContainsFunc(v.inv.Devices, func(d devices.Device) bool { return d.Kind == devices.GPU && !d.Integrated })
+}
+
 // stat returns the device with its nodes as they are now. It reads them only once.
 func (v *view) stat(at int) devices.Device {
 	if _, done := v.statCache[at]; !done {

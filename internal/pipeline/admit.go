@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"accelgate/config"
 	"accelgate/devices"
@@ -56,10 +57,11 @@ func admit(cfg *config.Config, w *Workload, load func(*config.Config) (devices.I
 
 	// 2. Request: what the workload asked for, what its scheduler assigned to it, or the lease that it joins.
 	var assignment grant.Assignment
+	w.share = max(w.share, w.Request.Share()) // which a renewed lease's assignment does not repeat
 	if w.AnyVendor {
 		w.Request = forHostsVendor(w.Request, inv)
 	}
-	if w.Mode == Assigned {
+	if w.Assign != nil {
 		if assignment, err = w.Assign(inv); err != nil {
 			return nothing, err
 		}
@@ -69,7 +71,7 @@ func admit(cfg *config.Config, w *Workload, load func(*config.Config) (devices.I
 		if err != nil {
 			return nothing, err
 		}
-		w.Request = joined
+		w.Request, w.share = joined, joined.Share()
 	}
 
 	// 3. Grant: policy, drains and other workloads' leases decide which devices it gets.
@@ -79,7 +81,7 @@ func admit(cfg *config.Config, w *Workload, load func(*config.Config) (devices.I
 	if w.current = cfg; err != nil || w.DevicesOnly {
 		return devices.NewPlan(granted), err
 	}
-	w.leased = w.Mode != Assigned && w.Mode.takesLease() && len(granted) > 0 && !w.Request.OnlyMonitors() && proc.HostRoot()
+	w.leased = w.Assign == nil && w.Mode.takesLease() && len(granted) > 0 && !w.Request.OnlyMonitors() && proc.HostRoot()
 
 	// 4. Plan: the device nodes, cgroup rules, driver files and environment that go with them.
 	var image *driverfiles.Image
@@ -122,6 +124,8 @@ func (w *Workload) grant(cfg *config.Config, inv devices.Inventory, assignment g
 	case len(w.Request) == 0:
 	case w.leased: // by the first pass, whose plan failed
 		granted, err = grant.Again(cfg, inv, w.Holder.Key)
+	case w.Mode == Leased:
+		granted = slices.DeleteFunc(slices.Clone(inv.Devices), func(d devices.Device) bool { return !d.In(assignment.Devices) })
 	case w.Mode == Preview:
 		granted, err = grant.Preview(cfg, inv, w.Request)
 	case w.Mode == Describe:
@@ -142,7 +146,7 @@ func (w *Workload) grant(cfg *config.Config, inv devices.Inventory, assignment g
 
 // memoryLimit refuses a limit that the workload's integration would not apply.
 func (w *Workload) memoryLimit(inv devices.Inventory, granted []devices.Device, env []string) (*devices.MemoryLimit, error) {
-	limit, err := memorylimit.For(inv, granted, w.Request.Share(), env)
+	limit, err := memorylimit.For(inv, granted, w.share, env)
 	if limit != nil && w.Mode.takesLease() && (!w.LimitsMemory || !proc.HostRoot()) {
 		return nil, fmt.Errorf("a GPU memory limit cannot be enforced here, because accelgate does not control the cgroup of this %s; "+
 			"unset NVIDIA_GPU_MEMORY_LIMIT and NVIDIA_GPU_MEMORY_REQUEST", cmp.Or(w.Holder.Type, "workload"))

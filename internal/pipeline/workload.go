@@ -24,6 +24,8 @@ const (
 	Queue
 	// Assigned leases the devices that a scheduler chose.
 	Assigned
+	// Leased takes nothing, for a workload whose devices are leased already: by its Kubernetes claim, or its pod.
+	Leased
 	// Preview takes nothing, and answers as Lease would now.
 	Preview
 	// Describe takes nothing and ignores leases. It is for a CDI spec, which is used much later.
@@ -42,7 +44,7 @@ type Workload struct {
 	Request devices.Request
 	// AnyVendor is for Docker's --gpus, which names GPUs as NVIDIA's whatever the host has.
 	AnyVendor bool
-	// Assign replaces Request in mode Assigned. It returns devices of the inventory that it is
+	// Assign replaces Request in modes Assigned and Leased. It returns devices of the inventory that it is
 	// given, and may be called again with a newer one.
 	Assign func(devices.Inventory) (grant.Assignment, error)
 	// Wait is for mode Queue.
@@ -66,6 +68,7 @@ type Workload struct {
 	LimitsMemory bool
 
 	leased  bool           // an earlier pass through the pipeline took the lease
+	share   uint64         // the memory that the request asked for on each GPU
 	current *config.Config // the config that pass ended with
 }
 
@@ -95,7 +98,7 @@ func (w *Workload) reloadingWait() grant.Wait {
 }
 
 func (w *Workload) wantsNothing() bool {
-	return w.Mode != Assigned && len(w.Request) == 0 && !w.DriverOnly && !w.Holder.Joining()
+	return w.Assign == nil && len(w.Request) == 0 && !w.DriverOnly && !w.Holder.Joining()
 }
 
 func (w *Workload) cachedInventory(cfg *config.Config) (devices.Inventory, error) {

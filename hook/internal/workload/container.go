@@ -3,6 +3,7 @@
 package workload
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +15,7 @@ import (
 	"accelgate/config"
 	"accelgate/devices"
 	"accelgate/internal/apply/ocispec"
+	"accelgate/internal/grant"
 	"accelgate/internal/grant/lease"
 	"accelgate/internal/pipeline"
 	"accelgate/internal/plan/driverfiles"
@@ -35,11 +37,17 @@ func Key(bundle, id string) string { return filepath.Clean(bundle) + "#" + id }
 
 // Holder describes the container for the ledger; the caller adds what keeps its lease alive.
 func (c Container) Holder() lease.Holder {
-	return lease.Holder{
+	pod := c.Spec.Pod()
+	holder := lease.Holder{
 		Key: Key(c.Bundle, c.ID), Container: c.ID, Type: lease.Container,
-		Owner: lease.AccountName(c.Spec.Annotations[lease.OwnerKey]), Name: c.Spec.Annotations["nerdctl/name"],
+		Owner: lease.AccountName(c.Spec.Annotations[lease.OwnerKey]), Name: cmp.Or(pod.Container, c.Spec.Annotations["nerdctl/name"]),
+		Namespace: pod.Namespace, Pod: pod.Name,
 		Command: strings.Join(c.Spec.Process.Args, " "), User: strconv.FormatUint(uint64(c.Spec.Process.User.UID), 10),
 	}
+	if pod.Namespace != "" { // a pod's user is its namespace, and its own annotations cannot name another
+		holder.Type, holder.User, holder.Owner = lease.Kubernetes, pod.Namespace, ""
+	}
+	return holder
 }
 
 // Request reads the container's request. A malformed one is logged as a refusal.
@@ -54,18 +62,31 @@ func (c Container) Request(cfg *config.Config) (ocispec.ContainerRequest, error)
 // Admit leases the devices to the holder, and configures the image's dynamic loader for their driver.
 // The caller applies the plan's memory limit. fixedEnv is for a caller that cannot set environment variables.
 func (c Container) Admit(cfg *config.Config, wanted ocispec.ContainerRequest, holder lease.Holder, fixedEnv bool) (devices.Plan, error) {
-	if err := c.checkDev(); err != nil {
-		return devices.Plan{}, logRefusal(cfg, holder, wanted.Request.String(), err)
-	}
 	holder.Joins = wanted.Token
-	w := pipeline.Workload{
-		Holder: holder, Request: wanted.Request, DriverOnly: wanted.DriverOnly, Env: c.Spec.Process.Env, LimitsMemory: true,
-		AnyVendor: c.Spec.HasGPUsFlag(), FixedNodes: c.ByCDI,
-		Image: func() (*driverfiles.Image, error) { return new(c.image(fixedEnv)), nil },
-	}
+	w := pipeline.Workload{Holder: holder, Request: wanted.Request, DriverOnly: wanted.DriverOnly, AnyVendor: c.Spec.HasGPUsFlag()}
 	if c.Extend {
 		w.Mode = pipeline.Extend
 	}
+	return c.admit(cfg, w, fixedEnv)
+}
+
+// AdmitLeased is Admit for devices that are leased already, which leased returns. The request tells only of a share.
+func (c Container) AdmitLeased(cfg *config.Config, request devices.Request, fixedEnv bool,
+	leased func(devices.Inventory) ([]devices.Device, error),
+) (devices.Plan, error) {
+	assign := func(inv devices.Inventory) (grant.Assignment, error) {
+		list, err := leased(inv)
+		return grant.Assignment{Devices: list}, err
+	}
+	return c.admit(cfg, pipeline.Workload{Mode: pipeline.Leased, Holder: c.Holder(), Request: request, Assign: assign}, fixedEnv)
+}
+
+func (c Container) admit(cfg *config.Config, w pipeline.Workload, fixedEnv bool) (devices.Plan, error) {
+	if err := c.checkDev(); err != nil {
+		return devices.Plan{}, logRefusal(cfg, w.Holder, w.Request.String(), err)
+	}
+	w.Env, w.LimitsMemory, w.FixedNodes = c.Spec.Process.Env, true, c.ByCDI
+	w.Image = func() (*driverfiles.Image, error) { return new(c.image(fixedEnv)), nil }
 	return pipeline.Admit(cfg, w)
 }
 

@@ -14,6 +14,6 @@ type Remaining struct {
 	MemoryLimit *devices.MemoryLimit `json:"memory_limit,omitempty"`
 	// ProcMounts are the mounts that a runtime refuses to make.
 	ProcMounts []devices.Mount `json:"proc_mounts,omitempty"`
-	// NoLease is set for a monitor, which has no lease to move.
+	// NoLease is set if there is no lease to move: a monitor has none, and a pod's is tied to the pod.
 	NoLease bool `json:"no_lease,omitempty"`
 }

@@ -48,12 +48,7 @@ func (s Source) Specs() (all []specs.Spec, err error) {
 	if err := parser.ValidateVendorName(s.Vendor); err != nil {
 		return nil, fmt.Errorf("%w; use a name such as %s or nvidia.com", err, DefaultVendor)
 	}
-	s.Inventory = s.Inventory.Stat()
-	// A spec needs only the device nodes of a plan. The hook reports a broken driver when a container starts.
-	s.Inventory.Drivers = slices.Clone(s.Inventory.Drivers)
-	for i, driver := range s.Inventory.Drivers {
-		s.Inventory.Drivers[i] = devices.Driver{Vendor: driver.Vendor, Kind: driver.Kind, Version: driver.Version, Nodes: driver.Nodes}
-	}
+	s = s.withoutDriverFiles()
 	for _, kind := range devices.Kinds() {
 		spec, err := s.spec(kind)
 		if err != nil {
@@ -64,6 +59,16 @@ func (s Source) Specs() (all []specs.Spec, err error) {
 		}
 	}
 	return all, nil
+}
+
+// withoutDriverFiles serves a spec, which needs only the device nodes of a plan. The hook reports a broken driver when a container starts.
+func (s Source) withoutDriverFiles() Source {
+	s.Inventory = s.Inventory.Stat()
+	s.Inventory.Drivers = slices.Clone(s.Inventory.Drivers)
+	for i, driver := range s.Inventory.Drivers {
+		s.Inventory.Drivers[i] = devices.Driver{Vendor: driver.Vendor, Kind: driver.Kind, Version: driver.Version, Nodes: driver.Nodes}
+	}
+	return s
 }
 
 func (s Source) spec(kind devices.Kind) (specs.Spec, error) {
@@ -91,8 +96,7 @@ func (s Source) spec(kind devices.Kind) (specs.Spec, error) {
 		if device.Slice != nil {
 			name += ":" + strconv.Itoa(*device.Slice)
 		}
-		item := devices.Item{Kind: kind, First: device.Index, Last: device.Index, Slice: device.Slice}
-		if err := s.add(&spec, item, name); err != nil {
+		if err := s.add(&spec, device.Item(), name); err != nil {
 			return spec, err
 		}
 		// An id must not take a name that an index, or all, has or will have.
@@ -105,11 +109,15 @@ func (s Source) spec(kind devices.Kind) (specs.Spec, error) {
 	return spec, s.add(&spec, everything, "all")
 }
 
-func (s Source) add(spec *specs.Spec, item devices.Item, name string) error {
-	plan, err := pipeline.Admit(s.Config, pipeline.Workload{
+func (s Source) describe(item devices.Item) (devices.Plan, error) {
+	return pipeline.Admit(s.Config, pipeline.Workload{
 		Mode: pipeline.Describe, Inventory: &s.Inventory, Request: devices.Request{item},
 		Env: []string{driverfiles.CapabilitiesVariable + "=all"},
 	})
+}
+
+func (s Source) add(spec *specs.Spec, item devices.Item, name string) error {
+	plan, err := s.describe(item)
 	if err != nil {
 		return err
 	}
@@ -126,12 +134,16 @@ func (s Source) add(spec *specs.Spec, item devices.Item, name string) error {
 			hook.Env = append(hook.Env, driversVariable+driver.Vendor+" "+driver.Version)
 		}
 	}
+	spec.Devices = append(spec.Devices, specs.Device{Name: name, ContainerEdits: editsFor(plan, hook)})
+	return nil
+}
+
+func editsFor(plan devices.Plan, hook *specs.Hook) specs.ContainerEdits {
 	edits := specs.ContainerEdits{Hooks: []*specs.Hook{hook}}
 	for _, node := range plan.Nodes {
 		edits.DeviceNodes = append(edits.DeviceNodes, &specs.DeviceNode{
 			Path: node.Path, HostPath: node.HostPath, Permissions: "rw", FileMode: new(ocispec.NodeMode),
 		})
 	}
-	spec.Devices = append(spec.Devices, specs.Device{Name: name, ContainerEdits: edits})
-	return nil
+	return edits
 }

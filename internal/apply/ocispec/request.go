@@ -41,6 +41,8 @@ type ContainerRequest struct {
 	DriverOnly bool
 	// Token is that of a lease to join. The request, if there is one, then chooses among that lease's devices.
 	Token string
+	// PodWide is set for a pod's annotation, whose devices all of the pod's containers share.
+	PodWide bool
 }
 
 // Nothing reports whether the container is to be left untouched.
@@ -60,6 +62,9 @@ func (s *Spec) MayRequest() bool {
 
 // Request reads the request from the first place that states one and that the policy accepts.
 func (s *Spec) Request(cfg *config.Config) (ContainerRequest, error) {
+	if s.Pod().IsPause {
+		return ContainerRequest{}, nil
+	}
 	wanted, stated, err := s.ownRequest(cfg.Policy)
 	if stated {
 		if len(wanted.Request) > 0 {
@@ -86,19 +91,27 @@ func (s *Spec) Token() string {
 
 // ownRequest reads the places that come before the vendors' environment variables.
 func (s *Spec) ownRequest(policy config.Policy) (wanted ContainerRequest, stated bool, err error) {
-	if text, stated := s.Annotations[requestAnnotation]; stated && policy.AcceptAnnotation {
+	variable, hasVariable := environ.Lookup(s.Process.Env, requestVariable)
+	hasVariable = hasVariable && (policy.AcceptEnv || s.privileged())
+	annotation, container := requestAnnotation, s.Pod().Container
+	if _, own := s.Annotations[requestAnnotation+"."+container]; own {
+		annotation += "." + container
+	}
+	// A pod's annotation reaches all of its containers, so a container's own variable comes first.
+	podWide := container != "" && annotation == requestAnnotation
+	if text, stated := s.Annotations[annotation]; stated && policy.AcceptAnnotation && (!podWide || !hasVariable) {
+		wanted.PodWide = podWide
 		wanted.Request, err = devices.ParseRequest(text)
-		return wanted, true, from("annotation "+requestAnnotation, err)
+		return wanted, true, from("annotation "+annotation, err)
 	}
 	if names := s.requestMounts(); policy.AcceptMounts && len(names) > 0 {
 		wanted, err = nvidiaRequest(strings.Join(names, ","))
 		return wanted, true, from("mounts under "+RequestDirectory, err)
 	}
-	text, stated := environ.Lookup(s.Process.Env, requestVariable)
-	if !stated || !policy.AcceptEnv && !s.privileged() {
+	if !hasVariable {
 		return wanted, false, nil
 	}
-	wanted.Request, err = devices.ParseRequest(text)
+	wanted.Request, err = devices.ParseRequest(variable)
 	return wanted, true, from(requestVariable, cmp.Or(err, refuseMonitor(wanted.Request)))
 }
 

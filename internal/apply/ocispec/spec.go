@@ -32,13 +32,18 @@ type Spec struct {
 		User         struct{ UID uint32 }
 		Capabilities struct{ Bounding []string }
 	}
-	Hooks struct{ Prestart []struct{ Path string } }
+	Hooks struct{ Prestart, CreateRuntime []hook }
 	Linux struct {
 		CgroupsPath, MountLabel string
 		Namespaces              []struct{ Type specs.LinuxNamespaceType }
 	}
 
 	raw json.RawMessage
+}
+
+type hook struct {
+	Path string
+	Args []string
 }
 
 // Mount is an entry of a spec's mounts.
@@ -97,9 +102,7 @@ func (s *Spec) Has(kind specs.LinuxNamespaceType) bool {
 
 // HasGPUsFlag reports whether the container was started with Docker's --gpus, for which alone Docker adds this hook.
 func (s *Spec) HasGPUsFlag() bool {
-	return slices.ContainsFunc(s.Hooks.Prestart, func(hook struct{ Path string }) bool {
-		return filepath.Base(hook.Path) == "nvidia-container-runtime-hook"
-	})
+	return slices.ContainsFunc(s.Hooks.Prestart, func(h hook) bool { return filepath.Base(h.Path) == "nvidia-container-runtime-hook" })
 }
 
 // InVolume reports whether a path lies in a bind mount of the container's, where nothing may be created.

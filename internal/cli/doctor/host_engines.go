@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"accelgate/internal/cli/setup"
 	"accelgate/internal/sys/tool"
@@ -23,7 +24,7 @@ func (h host) checkEngines(ctx context.Context) []Finding {
 			continue
 		}
 		findings = slices.Concat(findings, []Finding{checkEngine(found)}, checkNVIDIAToolkit(found), h.checkDefaultRuntime(found),
-			checkDockerCDI(ctx, found))
+			checkDockerCDI(ctx, found), h.checkSchedulerBypass(found))
 	}
 	return findings
 }
@@ -102,6 +103,33 @@ func checkNVIDIAToolkit(found setup.EngineConfig) []Finding {
 		})
 	}
 	return findings
+}
+
+// draSockets exists on a node where accelgate-dra has run.
+const draSockets = "/var/lib/kubelet/plugins/accelgate"
+
+// checkSchedulerBypass finds the ways in which a pod could get devices that Kubernetes has not allocated to it.
+func (h host) checkSchedulerBypass(found setup.EngineConfig) []Finding {
+	var open, settings []string
+	for key, on := range map[string]bool{
+		"accept_env": h.cfg.Policy.AcceptEnv, "accept_annotation": h.cfg.Policy.AcceptAnnotation, "accept_mounts": h.cfg.Policy.AcceptMounts,
+	} {
+		if on {
+			open, settings = append(open, key), append(settings, key+" = false")
+		}
+	}
+	slices.Sort(open)
+	slices.Sort(settings)
+	if found.Engine != setup.Containerd && found.Engine != setup.CRIO || !found.Uses(setup.Accelgate) || len(open) == 0 || !exists(draSockets) {
+		return nil
+	}
+	return []Finding{{
+		ID: "host.kubernetes", Severity: Warning, File: found.File,
+		Message: fmt.Sprintf("Kubernetes schedules this node's devices, but %s has accelgate as a runtime and %s is on, "+
+			"so a pod can ask for devices past the scheduler and its quotas", found.Engine, strings.Join(open, " and ")),
+		Fix: fmt.Sprintf("claims need no runtime, so run %s --undo, or in %s, set under [policy]:\n%s",
+			engineSetupCommand(found), h.configPath(), strings.Join(settings, "\n")),
+	}}
 }
 
 func (h host) checkDefaultRuntime(found setup.EngineConfig) []Finding {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"accelgate/internal/apply/ocispec"
 	"accelgate/internal/cli/setup/document"
 )
 
@@ -14,9 +15,20 @@ const (
 	criPluginV2 = "io.containerd.grpc.v1.cri"
 	criPluginV3 = "io.containerd.cri.v1.runtime"
 	runcShim    = "io.containerd.runc.v2"
-	// podAnnotations are those of a pod that containerd passes on to the wrapper.
-	podAnnotations = "accelgate.*"
 )
+
+// annotationList is a runtime's list of the annotations that containerd passes on to it.
+type annotationList struct {
+	key   string
+	names []string
+}
+
+func passedAnnotations() []annotationList {
+	return []annotationList{
+		{"pod_annotations", []string{"accelgate.devices", "accelgate.devices.*"}},
+		{"container_annotations", []string{ocispec.RestartCountAnnotation}},
+	}
+}
 
 func versionKey() document.Key { return document.Key{"version"} }
 
@@ -120,11 +132,16 @@ func (s settings) prepareContainerd() error {
 	return nil
 }
 
-// finishContainerdRuntime makes a runtime use runc's shim and runc's cgroup driver.
+// finishContainerdRuntime makes a runtime use runc's shim and runc's cgroup driver, and get our annotations.
 func (s settings) finishContainerdRuntime(name, model string) error {
 	target, runtime := s.targetFile(), s.runtimes.Join(name)
 	if err := target.SetText(runtime.Join("runtime_type"), runcShim); err != nil {
 		return err
+	}
+	for _, passed := range passedAnnotations() {
+		if err := s.addToList(runtime.Join(passed.key), nil, passed.names); err != nil {
+			return err
+		}
 	}
 	driver := s.runtimes.Join(model).Join(systemdCgroupKey()...)
 	if raw, stated := s.last(driver).Raw(driver); stated {

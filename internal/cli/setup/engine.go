@@ -17,10 +17,11 @@ const (
 	CRIO       Engine = "crio"
 	Podman     Engine = "podman"
 	YARN       Engine = "yarn"
+	Slurm      Engine = "slurm"
 )
 
 // Engines lists every engine.
-func Engines() []Engine { return []Engine{Docker, Containerd, CRIO, Podman, YARN} }
+func Engines() []Engine { return []Engine{Docker, Containerd, CRIO, Podman, YARN, Slurm} }
 
 // RuntimeName is the name under which engines know the wrapper.
 const RuntimeName = "accelgate"

@@ -59,6 +59,8 @@ func (h Host) Installed() []Engine {
 		switch engine {
 		case Docker:
 			return h.lookPath("dockerd") == ""
+		case Slurm: // its files are the whole cluster's, so it is changed only when it is named
+			return true
 		case YARN:
 			return !exists(h.prefix().Executor()) || !exists(h.yarnSite())
 		default:

@@ -1,7 +1,6 @@
 package setup
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -12,11 +11,7 @@ import (
 )
 
 // k3s and RKE2 write containerd's config.toml anew at each start, from a Go template if there is one.
-const (
-	k3sBase       = "{{ template \"base\" . }}\n"
-	k3sBlockStart = "# accelgate setup: start"
-	k3sBlockEnd   = "# accelgate setup: end"
-)
+const k3sBase = "{{ template \"base\" . }}\n"
 
 // k3sTemplate returns the template that decides containerd's settings, or "" if they are not generated from one.
 func (h Host) k3sTemplate(configFile string) string {
@@ -59,28 +54,29 @@ func planK3s(template, wrapper string, options Options) (Plan, error) {
 	if err := f.load(); err != nil {
 		return Plan{}, err
 	}
-	block := regexp.MustCompile(`(?s)\r?\n?` + k3sBlockStart + `.*?` + k3sBlockEnd + `\r?\n?`)
-	content := block.ReplaceAllLiteral(f.before, nil)
+	content := withoutBlock(f.before)
 	if f.info == nil {
 		content = []byte(k3sBase)
 	}
 	plan := Plan{Restart: "to take effect: sudo systemctl restart k3s (or k3s-agent, rke2-server, rke2-agent)"}
-	if wrapper != "" {
-		plugin := criPluginV2
-		if strings.Contains(filepath.Base(template), "v3") {
-			plugin = criPluginV3
+	if wrapper == "" {
+		if string(content) == k3sBase {
+			content = nil
 		}
-		table := fmt.Sprintf("plugins.%q.containerd.runtimes.%s", plugin, RuntimeName)
-		content = fmt.Appendf(content, "\n%s\n[%s]\n  runtime_type = %q\n  pod_annotations = [%q]\n[%[2]s.options]\n  BinaryName = %[5]s\n"+
-			"  SystemdCgroup = {{ .SystemdCgroup }}\n%s\n", k3sBlockStart, table, runcShim, podAnnotations, document.TOML{}.Quote(wrapper), k3sBlockEnd)
-		plan.Notes = []string{"containerd's config.toml is generated at each start, so the change goes in its template, " + template}
+		plan.Steps = f.replace(content)
+		return plan, nil
 	}
-	switch {
-	case bytes.Equal(content, f.before) || wrapper == "" && f.info == nil:
-	case string(content) == k3sBase:
-		plan.Steps = []Step{{Change: "remove " + template, Apply: f.remove}}
-	default:
-		plan.Steps = []Step{{Change: f.diff(content), Apply: func() error { return f.write(content) }}}
+	plugin := criPluginV2
+	if strings.Contains(filepath.Base(template), "v3") {
+		plugin = criPluginV3
 	}
+	table := fmt.Sprintf("plugins.%q.containerd.runtimes.%s", plugin, RuntimeName)
+	lines := fmt.Sprintf("[%s]\n  runtime_type = %q\n", table, runcShim)
+	for _, passed := range passedAnnotations() {
+		lines += fmt.Sprintf("  %s = %s\n", passed.key, quoteList(document.TOML{}, passed.names))
+	}
+	lines += fmt.Sprintf("[%s.options]\n  BinaryName = %s\n  SystemdCgroup = {{ .SystemdCgroup }}\n", table, document.TOML{}.Quote(wrapper))
+	plan.Steps = f.replace(withBlock(content, lines))
+	plan.Notes = []string{"containerd's config.toml is generated at each start, so the change goes in its template, " + template}
 	return plan, nil
 }

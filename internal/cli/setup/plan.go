@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"accelgate/devices"
 	"accelgate/internal/hadoop/nodemanager"
 )
 
@@ -29,6 +30,8 @@ type Options struct {
 	StockClass bool
 	// Discover lists the host's devices. Only YARN needs it.
 	Discover func() (nodemanager.Devices, error)
+	// Offered lists the devices for Slurm, and names accelgate's config.
+	Offered func() (list []devices.Device, configPath string, err error)
 }
 
 // Check refuses choices that no engine could take.
@@ -59,8 +62,11 @@ type Plan struct {
 
 // Configure plans the changes that let an engine use accelgate. A configured engine needs none.
 func (h Host) Configure(engine Engine, options Options) (Plan, error) {
-	if engine == YARN {
+	switch engine {
+	case YARN:
 		return h.configureYARN(options)
+	case Slurm:
+		return h.configureSlurm(options)
 	}
 	wrapper := filepath.Join(h.Programs, wrapperName)
 	if !exists(wrapper) {
@@ -94,8 +100,11 @@ func (h Host) Configure(engine Engine, options Options) (Plan, error) {
 
 // Undo plans the changes that take Configure back, and keep what was edited since.
 func (h Host) Undo(engine Engine, options Options) (Plan, error) {
-	if engine == YARN {
+	switch engine {
+	case YARN:
 		return h.undoYARN(options)
+	case Slurm:
+		return h.undoSlurm(options)
 	}
 	if template := h.k3sTemplate(options.ConfigFile); engine == Containerd && template != "" {
 		return planK3s(template, "", options)

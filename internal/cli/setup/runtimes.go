@@ -45,23 +45,28 @@ func jsonLogKey() document.Key { return document.Key{"engine", "runtime_supports
 
 // declareJSONLog has podman read the runtime's errors from its log, and not print that log raw. The list replaces podman's own.
 func (s settings) declareJSONLog(names []string) error {
-	list := s.last(jsonLogKey()).List(jsonLogKey())
-	if !s.has(jsonLogKey()) {
-		list = []string{"crun", "runc", "kata", "runsc", "youki", "krun", "ocijail"}
+	return s.addToList(jsonLogKey(), []string{"crun", "runc", "kata", "runsc", "youki", "krun", "ocijail"}, names)
+}
+
+// addToList adds the names that a list lacks. If no file sets it, it starts as the engine's default.
+func (s settings) addToList(key document.Key, engineDefault, names []string) error {
+	list := s.last(key).List(key)
+	if !s.has(key) {
+		list = engineDefault
 	}
-	before := len(list)
-	for _, name := range names {
-		if !slices.Contains(list, name) {
-			list = append(list, name)
-		}
-	}
-	if len(list) == before {
+	missing := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(list, name) })
+	if len(missing) == 0 {
 		return nil
 	}
-	for i, name := range list {
-		list[i] = s.syntax.Quote(name)
+	return s.targetFile().Set(key, quoteList(s.syntax, slices.Concat(list, missing)))
+}
+
+func quoteList(syntax document.Syntax, names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = syntax.Quote(name)
 	}
-	return s.targetFile().Set(jsonLogKey(), "["+strings.Join(list, ", ")+"]")
+	return "[" + strings.Join(quoted, ", ") + "]"
 }
 
 // modelRuntime names the runtime whose options a CRI engine's new one takes.
@@ -89,7 +94,7 @@ func (s settings) addRuntime(name, model, wrapper string) error {
 			err = target.SetText(s.programOf(name), wrapper)
 		}
 	case Podman:
-		err = target.Set(s.programOf(name), "["+s.syntax.Quote(wrapper)+"]")
+		err = target.Set(s.programOf(name), quoteList(s.syntax, []string{wrapper}))
 	default:
 		err = target.SetText(s.programOf(name), wrapper)
 	}
@@ -169,6 +174,9 @@ func (p profile) undo(f *file, original *document.Document) error {
 			keys = append(keys, runtime)
 		case p.engine == Containerd:
 			keys = append(keys, p.programOf(name), runtime.Join(systemdCgroupKey()...), runtime.Join("runtime_type"))
+			for _, passed := range passedAnnotations() {
+				keys = append(keys, runtime.Join(passed.key))
+			}
 		default:
 			keys = append(keys, p.programOf(name))
 		}

@@ -144,6 +144,9 @@ func (h Holder) sanitized() Holder {
 	return h
 }
 
+// IsClaim reports whether the holder is a Kubernetes claim, and not a pod that asked the wrapper.
+func (h Holder) IsClaim() bool { return h.Type == Kubernetes && h.Lasting }
+
 // Account is the holder's owner or, if that is unknown, its user inside the container.
 func (h Holder) Account() string { return cmp.Or(h.Owner, h.User) }
 
@@ -159,6 +162,9 @@ func (h Holder) String() string {
 		noun = "job"
 	case Hold:
 		noun = "hold"
+	}
+	if h.IsClaim() {
+		noun, h.Container = "claim", h.Namespace+"/"+h.Name
 	}
 	name := fmt.Sprintf("%s %q", noun, cmp.Or(h.Container, h.Key))
 	h.User = h.Account()

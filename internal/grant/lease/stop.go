@@ -28,7 +28,7 @@ func (l *Ledger) Stop(cfg *config.Config, targets []*Lease, reason string) error
 		return nil
 	}
 	for _, target := range targets {
-		if target.Type == Kubernetes && target.Lasting {
+		if target.IsClaim() {
 			return fmt.Errorf("%s belongs to Kubernetes, which would go on using its devices; delete its pods with kubectl", target)
 		} else if target.Type == Slurm {
 			return fmt.Errorf("%s belongs to Slurm, which would go on using its devices; stop it with scancel", target)

@@ -36,6 +36,17 @@ func Location(address string) (domain, routing int) {
 	return domain, bus<<8 | slot<<3 | function
 }
 
+// PCIeRoot names the root complex above a function, such as pci0000:00, or is "" if there is no such function.
+func (r Root) PCIeRoot(address string) string {
+	target, _ := os.Readlink(r.Path(Bus + "/" + address))
+	for name := range strings.SplitSeq(target, "/") {
+		if address != "" && strings.HasPrefix(name, "pci") && strings.Contains(name, ":") {
+			return name
+		}
+	}
+	return ""
+}
+
 // Function is one PCI function. Reading it does not wake the device: the kernel answers from memory.
 type Function struct {
 	Address               string
