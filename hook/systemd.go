@@ -20,7 +20,7 @@ func allowInSystemd(unit string, nodes []devices.Node) error {
 	if unit == "" || len(nodes) == 0 || hasNoDevicePolicy(unit) {
 		return nil
 	}
-	args := []string{"set-property", "--runtime", "--no-wanted-password", "--", unit}
+	args := []string{"set-property", "--runtime", "--no-ask-password", "--", unit}
 	for _, node := range nodes {
 		// systemd reads the numbers from this form, and needs no such link to exist.
 		args = append(args, "DeviceAllow="+node.NumberedPath()+" rw")
