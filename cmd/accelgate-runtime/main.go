@@ -8,6 +8,7 @@ package main
 import (
 	"os"
 
+	_ "accelgate/cmd/accelgate-runtime/internal/early"
 	"accelgate/hook/wrapper"
 )
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"accelgate/config"
+	"accelgate/internal/apply/shortcut"
 	"accelgate/internal/sys/proc"
 	"accelgate/internal/sys/safefs"
 	"accelgate/internal/text/textfile"
@@ -32,9 +33,24 @@ func lastGoodFile(configPath string) string {
 	return fmt.Sprintf("%s/accelgate-runtime/%016x", dir, hash.Sum64())
 }
 
-// remember saves what fallback will need. It is best effort: a full /run must not stop a container.
+// remember saves what fallback will need.
 func remember(configPath, runtime, stateDir string) {
-	file, content := lastGoodFile(configPath), runtime+"\x00"+stateDir
+	save(lastGoodFile(configPath), runtime+"\x00"+stateDir)
+}
+
+// offerShortcut saves the route for later calls, or withdraws the last one if no runtime was found.
+func offerShortcut(route shortcut.Route) {
+	switch {
+	case !proc.HostRoot() || !filepath.IsAbs(route.Config):
+	case route.Runtime == "":
+		_ = os.Remove(shortcut.File) // there may be none
+	default:
+		save(shortcut.File, route.Text())
+	}
+}
+
+// save is best effort: a full /run must not stop a container.
+func save(file, content string) {
 	if saved, _ := os.ReadFile(file); file == "" || string(saved) == content {
 		return
 	}

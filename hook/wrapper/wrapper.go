@@ -3,12 +3,14 @@
 package wrapper
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
 	"syscall"
 
 	"accelgate/config"
+	"accelgate/internal/apply/shortcut"
 	"accelgate/internal/grant/lease"
 	"accelgate/internal/sys/tool"
 	"accelgate/internal/version"
@@ -34,11 +36,17 @@ func Main(args []string) int {
 
 func run(c call, args []string) error {
 	path := os.Getenv("ACCELGATE_CONFIG")
+	route := shortcut.Route{Variable: path, Config: cmp.Or(path, config.DefaultPath)}
+	route.Stamps = shortcut.Stamp(route.Config)
 	cfg, configErr := config.LoadTrusted(path)
 	runtime, err := "", configErr
 	if configErr == nil {
 		runtime, err = findRuntime(cfg)
 	}
+	if err == nil {
+		route.Runtime, route.Ledger, route.Stamps = runtime, lease.Path(cfg), route.Stamps+shortcut.Stamp(runtime)
+	}
+	offerShortcut(route)
 	// If the config loads but its runtime is missing, only existing containers get the last good one.
 	if err == nil {
 		remember(path, runtime, cfg.StateDir)
@@ -52,15 +60,13 @@ func run(c call, args []string) error {
 	} else if err != nil {
 		return err
 	}
-	// Updating the ledger on start, kill and delete is best effort: a failure must not block them.
+	// Updating the ledger on kill and delete is best effort: a failure must not block them.
 	switch {
 	case len(c.operands) == 0: // the runtime will say what is wrong
 	case creates(c.verb):
 		if err := create(c, cfg, configErr); err != nil {
 			return err
 		}
-	case c.verb == "start":
-		_ = lease.Sweep(cfg, c.alias(), "")
 	case c.verb == "kill" && c.stops(), c.verb == "delete":
 		_ = lease.MarkStopping(cfg, c.alias())
 	}
