@@ -34,7 +34,7 @@ import (
 // 0, 1 and so on are links to the directories of the job's PATH, so that an operator's docker exec still finds programs.
 // A mount over /.accelgate hides them all, and the container then fails to start.
 const (
-	checkMount     = "/.accelgate"
+	checkMount     = idcheck.MountPoint
 	checkProgram   = "accelgate-identity-check"
 	checkPipe      = "report"
 	maxPathLinks   = 64

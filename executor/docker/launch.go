@@ -15,6 +15,7 @@ import (
 	"accelgate/executor/internal/assign"
 	"accelgate/executor/internal/binds"
 	"accelgate/executor/internal/job"
+	"accelgate/executor/internal/reexec"
 	"accelgate/internal/sys/environ"
 	"accelgate/internal/sys/tool"
 )
@@ -72,6 +73,7 @@ func Launch(n *job.Node, j *job.Job, commandFile string) (int, error) {
 		// The NodeManager may have given up during a long pull, and would then never remove it.
 		return 0, errors.Join(err, l.docker.within(abandonTimeout).remove(j.Container), os.RemoveAll(l.savedFile))
 	}
+	reexec.ShrinkSoon()
 	return wait()
 }
 

@@ -80,6 +80,9 @@ func (c *Container) Run() (int, error) {
 		err = idcheck.Process(pid, c.Job.RunAs.Identity)
 	}
 	if err == nil {
+		err = idcheck.WorkDir(pid, c.Job.RunAs.Identity, c.Job.WorkDir)
+	}
+	if err == nil {
 		err = assign.Follow(c.node, c.Job, c.plan, pid)
 	}
 	if err == nil {

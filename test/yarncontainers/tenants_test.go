@@ -3,6 +3,7 @@ package yarncontainers
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -309,5 +310,46 @@ func TestAStartThatHangsTimesOut(t *testing.T) {
 		})
 		wantText(t, docker.log("stdout")+runc.log("stdout"), "")
 		n.awaitNothingLeft(t)
+	})
+}
+
+// privateDir is closed to the tenant, and has an open directory in it.
+func (n *node) privateDir(t *testing.T) string {
+	t.Helper()
+	dir := n.tenantDir(t) + "/private"
+	testrig.Check(t, os.Mkdir(dir, 0o700))
+	testrig.WriteFile(t, dir+"/open/secret", "hunter2", 0o644)
+	return dir
+}
+
+func TestRootDoesNothingInAPrivateDirectoryForAJob(t *testing.T) {
+	onDocker(t, map[string]func(*testing.T, *node){
+		"docker's working directory": func(t *testing.T, n *node) {
+			j := n.dockerJob(t, "", keys{"mounts": filepath.Dir(n.privateDir(t)) + ":/x:ro"}).entryPoint("cat", "secret")
+			j.keys["workdir"] = "/x/private/open"
+			j.refused(t, "cannot reach the working directory")
+			wantText(t, j.log("stdout.txt"), "")
+		},
+		"runc's working directory": func(t *testing.T, n *node) {
+			// The job sees a directory of its own over the real one, as it would after a swap on the host.
+			own, j := n.tenantDir(t), n.runcJob(t, "")
+			testrig.Check(t, os.Symlink("/tmp/x/private/open", own+"/"+j.id))
+			j.mount(own, j.appDir, "ro").mount(filepath.Dir(n.privateDir(t)), "/tmp/x", "ro")
+			wantExit(t, j.run(t), exitRuncRun, "is not in its work directory")
+		},
+		"a mount point": func(t *testing.T, n *node) {
+			private := n.privateDir(t)
+			n.dockerJob(t, "", keys{"mounts": private + ":/v:rw," + n.tenantDir(t) + ":/v/planted:ro"}).refused(t)
+			if exists(private + "/planted") {
+				t.Error("root made a directory for the job")
+			}
+		},
+		"the check's directory is a link": func(t *testing.T, n *node) {
+			root := jobRoot(t)
+			testrig.Check(t, os.Mkdir(root+"/real", 0o755))
+			testrig.Check(t, os.Symlink("/real", root+"/.accelgate"))
+			n.docker.Import(t, "trusted/link", root)
+			n.dockerJob(t, "", keys{"image": "trusted/link"}).refused(t, "is a link in the image")
+		},
 	})
 }

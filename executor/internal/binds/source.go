@@ -57,6 +57,15 @@ func (p Policy) belongsToManager(info fs.FileInfo) bool {
 	return ok && info.IsDir() && int(stat.Uid) == p.ManagerUID && p.ManagerUID != p.User.UID && info.Mode()&0o022 == 0
 }
 
+// closedToUser reports whether a source is a directory that the job cannot enter, such as another tenant's.
+// Those are mounted read-only for the same reason.
+func (p Policy) closedToUser(found source) bool {
+	return found.info.IsDir() && p.User.As(func() error {
+		var stat unix.Stat_t
+		return unix.Fstatat(int(found.Fd()), ".", &stat, 0) // a lookup in it needs the right to enter
+	}) != nil
+}
+
 // resolve follows links, and then opens the path that they led to once more, through no link. The policy judges that
 // path, and a link under /proc can lead to a file of another mount namespace whose path names a different file here.
 func resolve(unsafePath string) (source, error) {

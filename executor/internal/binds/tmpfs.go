@@ -44,7 +44,7 @@ func (s *Tmpfs) Pin(policy Policy, unsafePath string, writable bool) (string, bo
 		return "", false, err
 	}
 	defer found.Close()
-	writable = writable && !policy.belongsToManager(found.info)
+	writable = writable && !policy.belongsToManager(found.info) && !policy.closedToUser(found)
 	path, err := s.pin(found, writable)
 	return path, writable, err
 }

@@ -23,6 +23,9 @@ import (
 // Docker does not pause between creating a process and starting it, so the check has to run inside the container.
 const Flag = "--verify-identity"
 
+// MountPoint is where a container has the directory with that copy.
+const MountPoint = "/.accelgate"
+
 // PathVariable holds the job's PATH, which the entry point restores. The container's own PATH leads to the entry point.
 const PathVariable = "ACCELGATE_JOB_PATH"
 
@@ -99,7 +102,11 @@ func run(args []string) error {
 	if _, err := report.Write([]byte{mounts}); err != nil {
 		return err
 	}
-	err = e.verifyAndExec()
+	if filepath.Dir(filepath.Dir(self)) == MountPoint {
+		err = e.verifyAndExec()
+	} else { // the job could redirect the link before a relaunch or a shell
+		err = errors.New(MountPoint + " is a link in the image; remove it")
+	}
 	fmt.Fprint(report, err)
 	return err
 }
@@ -118,6 +125,14 @@ func (e Entrypoint) verifyAndExec() error {
 	}
 	if err := compare([]int{os.Getuid()}, append(groups, os.Getgid()), e.User); err != nil {
 		return err
+	}
+	// The runtime entered the working directory as root, perhaps by a link into another user's private one.
+	dir, err := unix.Getwd()
+	if err == nil {
+		err = unix.Chdir(dir)
+	}
+	if err != nil {
+		return fmt.Errorf("the run-as user cannot reach the working directory %q: %w; choose another", dir, err)
 	}
 	if err := errors.Join(os.Setenv("PATH", os.Getenv(PathVariable)), os.Unsetenv(PathVariable)); err != nil {
 		return err

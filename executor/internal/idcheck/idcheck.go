@@ -6,6 +6,7 @@
 package idcheck
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -33,6 +34,22 @@ func Process(pid int, user account.Identity) error {
 		return fmt.Errorf("the status of process %d does not list its uid and groups", pid)
 	}
 	return compare(ids["Uid"], slices.Concat(ids["Gid"], ids["Groups"]), user)
+}
+
+// WorkDir fails unless the process is in the job's own work directory. The runtime entered that path as root,
+// and the job's user could have replaced it by a link into another user's private directory.
+func WorkDir(pid int, user account.Identity, path string) error {
+	entered, err := os.Stat("/proc/" + strconv.Itoa(pid) + "/cwd")
+	if err != nil {
+		return err
+	}
+	return user.As(func() error {
+		own, err := os.Stat(path)
+		if err != nil || !os.SameFile(own, entered) {
+			return errors.Join(fmt.Errorf("the container is not in its work directory %q; mount that at its own path", path), err)
+		}
+		return nil
+	})
 }
 
 func compare(uids, gids []int, user account.Identity) error {

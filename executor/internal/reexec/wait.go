@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -40,6 +42,14 @@ func Wait(pid int) (int, error) {
 			return status.ExitStatus(), nil
 		}
 	}
+}
+
+// ShrinkSoon frees what a launch has used, once the caller has settled into a wait that it cannot hand to Wait.
+func ShrinkSoon() {
+	time.AfterFunc(time.Second, func() {
+		debug.FreeOSMemory()
+		releaseProgramPages()
+	})
 }
 
 // releaseProgramPages unmaps the read-only pages of the program that start-up touched.
