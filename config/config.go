@@ -75,6 +75,8 @@ type Policy struct {
 	AcceptMounts     bool `toml:"accept_mounts"`
 	// AllowMonitor lets a request have +monitor, which opens devices whoever holds them.
 	AllowMonitor bool `toml:"allow_monitor"`
+	// MonitorNamespaces are the Kubernetes namespaces whose pods may ask the wrapper for +monitor.
+	MonitorNamespaces []string `toml:"monitor_namespaces"`
 	// AllowFeatures lists what a container may ask for beside its GPUs; each is one of Features().
 	AllowFeatures []string `toml:"allow_features"`
 	// ToolkitMode is the mode of NVIDIA's toolkit whose reading of an image's variables is followed: ToolkitLegacy or ToolkitCDI.

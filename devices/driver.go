@@ -17,6 +17,8 @@ type Driver struct {
 	Nodes     []Node       `json:"nodes,omitempty"`
 	Libraries []Library    `json:"libraries,omitempty"`
 	Files     []DriverFile `json:"files,omitempty"`
+	// ProcFiles cover files in /proc, where no runtime mounts anything.
+	ProcFiles []DriverFile `json:"proc_files,omitempty"`
 	// Staged is the driver snapshot: the directory that a refresh prepared from Libraries and Files,
 	// with one subdirectory per capability. A provider leaves it empty.
 	Staged string `json:"staged,omitempty"`

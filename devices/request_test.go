@@ -86,7 +86,9 @@ func TestSpacesAndCaseNeverChangeARequest(t *testing.T) {
 }
 
 func FuzzParseRequest(f *testing.F) {
-	for _, seed := range []string{"gpu=0,2,fpga:1", "gpu=0:1,0000:3b:00.0,GPU-1", "none", "fpga=0-3,all"} {
+	for _, seed := range []string{"gpu=0,2,fpga:1", "gpu=0:1,0000:3b:00.0,GPU-1", "none", "fpga=0-3,all",
+		"gpu:2+model=a100+memory=40G+among=0-3+keep=1m", "gpu=0+share=1.5Gi", "gpu=all+vendor=amd+exclusive", "gpu=all+monitor",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -9,6 +9,8 @@ import (
 	"accelgate/hook/internal/workload"
 	"accelgate/internal/apply/ocispec"
 	"accelgate/internal/grant"
+	"accelgate/internal/grant/lease"
+	"accelgate/internal/sys/cgroup"
 )
 
 // completeClaim is the command claim. The engine has taken the device nodes of a Kubernetes claim from its CDI spec,
@@ -37,7 +39,10 @@ func completeClaim(c call, s state) error {
 		return err
 	}
 	defer live.close()
-	plan, err := live.AdmitLeased(cfg, nil, true, func(inv devices.Inventory) (granted []devices.Device, err error) {
+	if err := live.noteUse(cfg, claimed); err != nil { // before the lease is checked
+		return err
+	}
+	plan, err := live.AdmitLeased(cfg, 0, true, func(inv devices.Inventory) (granted []devices.Device, err error) {
 		for _, hook := range claimed {
 			request, err := devices.ParseRequest(hook.Request)
 			if err != nil {
@@ -55,4 +60,15 @@ func completeClaim(c call, s state) error {
 		return err
 	}
 	return live.applyBesideCDI(cfg, plan, "delete the pod, and create it again")
+}
+
+// noteUse keeps the driver from releasing a claim that is deleted while this container runs.
+func (c liveContainer) noteUse(cfg *config.Config, claimed []ocispec.ClaimHook) error {
+	own, err := cgroup.Of(c.pid)
+	for i, hook := range claimed {
+		if err == nil && hook.Lease != "" && (i == 0 || claimed[i-1].Lease != hook.Lease) {
+			err = lease.NoteUser(cfg, hook.Lease, c.Spec.Pod().UID+"/"+c.Spec.Pod().Container, own.Dir)
+		}
+	}
+	return err
 }

@@ -56,7 +56,7 @@ func (in installation) driver(kernel sysfs.Root, cuda string) devices.Driver {
 			"reboot, or install version %[1]s",
 			in.version, in.root.Path(in.other))
 	}
-	driver.Files = append(driver.Files, maskedParams(kernel)...)
+	driver.ProcFiles = maskedParams(kernel)
 	return driver
 }
 

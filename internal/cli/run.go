@@ -122,7 +122,7 @@ func runAdmitted(c *cli.Context, j job, request devices.Request, plan devices.Pl
 	}
 	j.command.Stopping = func() { _ = lease.MarkStopping(j.cfg, j.holder.Key) } // if this fails, counts just do not wait
 	limit := timeLimit(c.Duration("time"), j.cfg)
-	j.command.TimeLimit = limit
+	j.command.TimeLimit = j.timeLeft(limit)
 	j.command.TimedOut = func() {
 		_ = lease.StopMembers(j.cfg, j.holder.Key, fmt.Sprintf("its time limit of %s has passed", limit))
 	}
@@ -140,6 +140,25 @@ func runAdmitted(c *cli.Context, j job, request devices.Request, plan devices.Pl
 		return cli.Exit("", exit.Code)
 	}
 	return nil
+}
+
+// timeLeft counts allocation.max_time from the start of the job that this one has joined, so that joining gains no time.
+func (j job) timeLeft(limit time.Duration) time.Duration {
+	most := j.cfg.Allocation.MaxTime.Duration
+	if most == 0 || j.holder.Joins == "" {
+		return limit
+	}
+	var outermost *lease.Lease
+	if ledger, err := lease.Read(j.cfg); err == nil && ledger.Find(j.holder.Key) != nil {
+		outermost = ledger.Outermost(ledger.Find(j.holder.Key))
+	}
+	switch {
+	case outermost == nil: // it has ended this very moment
+		return time.Second
+	case outermost.Type != lease.Run:
+		return limit
+	}
+	return min(limit, max(most-time.Since(outermost.Since), time.Second))
 }
 
 // timeLimit is the shorter of --time and allocation.max_time, or 0 for neither.

@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -15,14 +17,14 @@ import (
 	"accelgate/internal/cli/slurm"
 	"accelgate/internal/grant"
 	"accelgate/internal/grant/lease"
-	"accelgate/internal/inventory"
 	"accelgate/internal/pipeline"
 	"accelgate/internal/text/textfile"
 )
 
 const (
-	maxGresBytes = 1 << 20
-	prologRetry  = 2 * time.Second
+	slurmKeyPrefix = "slurm:"
+	maxGresBytes   = 1 << 20
+	prologRetry    = 2 * time.Second
 )
 
 func slurmCommand() *cli.Command {
@@ -58,7 +60,7 @@ func offeredToSlurm(c *cli.Context) ([]devices.Device, string, error) {
 	return grant.Schedulable(cfg, inv), cfg.Path(), err
 }
 
-// slurmJob returns the job's id, and the name of its hold.
+// slurmJob returns the job's id, and the name of its lease.
 func slurmJob(c *cli.Context) (id, name string, cfg *config.Config, err error) {
 	id = os.Getenv("SLURM_JOB_ID")
 	if _, err := strconv.ParseUint(id, 10, 32); err != nil {
@@ -73,33 +75,32 @@ func slurmProlog(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	allocated, err := slurm.Allocated(c.Context, id, os.Getenv("SLURMD_NODENAME"))
-	if err != nil || len(allocated) == 0 {
+	node := os.Getenv("SLURMD_NODENAME")
+	allocated, err := slurm.Allocated(c.Context, id, node)
+	if errors.Is(err, slurm.ErrForged) { // a prolog that fails drains the node, which no tenant may be able to cause
+		_ = lease.Refused(cfg, lease.Holder{Type: lease.Slurm, Container: name, User: os.Getenv("SLURM_JOB_USER")}, "", err)
+		return slurm.Cancel(c.Context, id)
+	} else if err != nil || len(allocated) == 0 {
 		return err
 	}
-	inv, err := inventory.Load(cfg)
-	if err != nil {
-		return err
-	}
-	list, err := slurmDevices(c.String("gres-conf"), inv, allocated)
-	if err != nil {
-		return err
-	}
-	if err := dropEndedSlurmJobs(cfg, inv, list); err != nil {
+	if err := dropEndedSlurmJobs(c.Context, cfg, node); err != nil {
 		return err
 	}
 	user := lease.AccountName(os.Getenv("SLURM_JOB_USER"))
 	workload := pipeline.Workload{
 		Mode: pipeline.Assigned, DevicesOnly: true,
-		Holder: lease.Holder{Type: lease.Slurm, Key: holdKey(name), Container: name, User: user, Owner: user, Lasting: true},
-		Assign: func(devices.Inventory) (grant.Assignment, error) {
-			return grant.Assignment{Scheduler: "Slurm", Devices: list, Exclusive: list}, nil
+		Holder: lease.Holder{Type: lease.Slurm, Key: slurmKeyPrefix + id, Container: name, User: user, Owner: user, Lasting: true},
+		Assign: func(inv devices.Inventory) (grant.Assignment, error) {
+			list, err := slurmDevices(c.String("gres-conf"), inv, allocated)
+			return grant.Assignment{Scheduler: "Slurm", Devices: list, Exclusive: list}, err
 		},
 	}
 	for begun := time.Now(); ; time.Sleep(prologRetry) {
 		_, err := pipeline.Admit(cfg, workload)
-		if _, busy := errors.AsType[lease.Conflict](err); !busy || time.Since(begun) >= c.Duration("wait") {
+		if _, busy := errors.AsType[lease.Conflict](err); !busy {
 			return err
+		} else if time.Since(begun) >= c.Duration("wait") { // another tenant's lease must not drain the node either
+			return slurm.Requeue(c.Context, id)
 		}
 	}
 }
@@ -122,25 +123,25 @@ func slurmDevices(gresConf string, inv devices.Inventory, allocated devices.Requ
 	return list, nil
 }
 
-// dropEndedSlurmJobs ends the holds that earlier jobs have on devices which Slurm has handed out again. Their epilogs never ran.
-func dropEndedSlurmJobs(cfg *config.Config, inv devices.Inventory, list []devices.Device) error {
-	ledger, err := lease.Read(cfg)
+// dropEndedSlurmJobs ends the leases of jobs whose epilogs never ran.
+func dropEndedSlurmJobs(ctx context.Context, cfg *config.Config, node string) error {
+	ledger, err := lease.Read(cfg) // first, so that Slurm's answer covers every job in it
 	if err != nil {
 		return err
 	}
-	locator := lease.NewLocator(inv.Devices)
+	jobs, err := slurm.JobsOn(ctx, node)
 	for _, held := range ledger.Live() {
-		if held.Type == lease.Slurm && slices.ContainsFunc(locator.Positions(held), func(at int) bool { return inv.Devices[at].In(list) }) {
-			err = errors.Join(err, lease.Drop(cfg, held.Key, nil))
+		if id, isJob := strings.CutPrefix(held.Key, slurmKeyPrefix); err == nil && isJob && !slices.Contains(jobs, id) {
+			err = lease.Drop(cfg, held.Key, nil)
 		}
 	}
 	return err
 }
 
 func slurmEpilog(c *cli.Context) error {
-	_, name, cfg, err := slurmJob(c)
+	id, _, cfg, err := slurmJob(c)
 	if err != nil {
 		return err
 	}
-	return lease.Drop(cfg, holdKey(name), nil)
+	return lease.Drop(cfg, slurmKeyPrefix+id, nil)
 }

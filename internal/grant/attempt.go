@@ -84,6 +84,7 @@ func (a *attempt) take() (granted []devices.Device, err error) {
 		if alone, together := r.toLease(); len(alone)+len(together) > 0 {
 			return ledger.Grant(mine, alone, together)
 		}
+		ledger.LogMonitor(mine, granted)
 		return nil
 	})
 	if err != nil {
@@ -135,13 +136,13 @@ func (a *attempt) findOpened() {
 	if r, err := a.resolve(ledger); err != nil || !r.hadChoice {
 		return
 	}
-	waiters := map[int]bool{}
-	for _, waiter := range ledger.Turns() {
-		waiters[waiter.Pid] = true
+	known := map[int]bool{}
+	for _, other := range slices.Concat(ledger.Turns(), ledger.Held()) {
+		known[other.Pid] = true
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), searchTimeout)
 	defer cancel()
-	a.opened = slices.Collect(maps.Keys(openers.Find(ctx, a.inv.Stat().Devices, waiters)))
+	a.opened = slices.Collect(maps.Keys(openers.Find(ctx, a.inv.Stat().Devices, known)))
 }
 
 // begin starts the holder's new lease, and deals with any earlier lease that has the same key.

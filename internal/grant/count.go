@@ -146,7 +146,7 @@ func (r *resolver) shortage(item devices.Item, pool []int) error {
 		case r.keptForQueue(at, wanted):
 		case free:
 			obtainable++
-		case r.usage.BeingFreed(at):
+		case !r.queues && r.usage.BeingFreed(at): // it is slow to find out, and a waiter waits anyway
 			freeing++
 		}
 	}

@@ -66,8 +66,8 @@ func (r *resolver) resolve(request devices.Request) error {
 
 func (r *resolver) resolveItem(item devices.Item) error {
 	switch {
-	case item.Qualifiers.Keep > 0 && r.holder.Type != "" && r.holder.Type != lease.Container && r.holder.Type != lease.Kubernetes:
-		return fmt.Errorf("%.200s: only a container that is restarted can use +keep; leave it out", item)
+	case item.Qualifiers.Keep > 0 && r.holder.Type != "" && r.holder.Type != lease.Container:
+		return fmt.Errorf("%.200s: only a container that is restarted can use +keep, and a pod needs none; leave it out", item)
 	case item.Qualifiers.Monitor:
 		return r.takeMonitored(item)
 	case item.Count > 0:
@@ -191,6 +191,10 @@ func (r *resolver) takeMonitored(item devices.Item) error {
 	if !r.cfg.Policy.AllowMonitor {
 		return fmt.Errorf("%.200s: +monitor opens devices whoever holds them, and this host does not allow that; "+
 			"set policy.allow_monitor = true", item)
+	}
+	if r.holder.Type == lease.Kubernetes && !slices.Contains(r.cfg.Policy.MonitorNamespaces, r.holder.Namespace) {
+		return fmt.Errorf("%.200s: +monitor opens devices whoever holds them, and pods of this namespace may not; "+
+			"add it to policy.monitor_namespaces", item)
 	}
 	positions, complete := r.match(item)
 	if !complete {

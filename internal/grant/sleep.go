@@ -23,7 +23,7 @@ const (
 	retryInterval = 250 * time.Millisecond
 	// The others check that the first still runs: the further back they are, the less often.
 	followInterval        = 500 * time.Millisecond
-	slowestFollowInterval = time.Minute
+	slowestFollowInterval = 5 * time.Minute
 	// A waiter that has been idle this long returns its unused memory to the system.
 	trimAfter     = 2 * time.Second
 	checksPerTrim = 64
@@ -88,11 +88,12 @@ func (s *sleeper) follow(ledger *lease.Ledger, key string, stamp ledgerStamp) (i
 		}
 	}
 	if s.first != nil {
-		s.interval = min(time.Duration(place)*followInterval, slowestFollowInterval)
+		s.interval = min(time.Duration(place*max(1, place/4))*followInterval, slowestFollowInterval)
 		s.watchHolders(nil)
 		return false
 	}
-	s.interval, s.lastSeen = watchInterval, ledger.Turns()
+	s.lastSeen = ledger.Turns()
+	s.interval = watchInterval * time.Duration(1+len(s.lastSeen)/200) // a look at a long queue costs more
 	s.watchHolders(ledger.Held())
 	return true
 }

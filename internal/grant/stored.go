@@ -37,8 +37,9 @@ func storedRequest(inv devices.Inventory, request devices.Request) string {
 	}
 	var ranges devices.Request
 	for _, device := range inv.Devices {
-		item, isNamed := device.Item(), false
-		item.Qualifiers, isNamed = named[device.Key()]
+		item := device.Item()
+		qualifiers, isNamed := named[device.Key()]
+		item.Qualifiers = qualifiers
 		switch last := len(ranges) - 1; {
 		case !isNamed:
 		case last >= 0 && continues(ranges[last], item):

@@ -35,7 +35,6 @@ type driver struct {
 	node, configPath, hook, specDir string
 	client                          kubernetes.Interface
 	fail                            context.CancelCauseFunc
-	vanished                        []string // the leases whose claims were gone at the last sweep
 }
 
 type fatalError struct{ error }
@@ -145,12 +144,15 @@ func (d *driver) unprepare(uid string) error {
 	if err != nil {
 		return err
 	}
-	return lease.Drop(cfg, claimKeyPrefix+uid, nil)
+	if err := lease.Drop(cfg, claimKeyPrefix+uid, nil); err != nil {
+		return err
+	}
+	return lease.ForgetUsers(cfg, claimKeyPrefix+uid)
 }
 
-// releaseVanished ends the leases of claims that are gone. A running driver leaves that to the kubelet until the
-// next sweep, because the containers of a pod that was deleted by force may still be stopping.
-func (d *driver) releaseVanished(ctx context.Context, atOnce bool) {
+// releaseVanished ends the leases of claims that are gone, once their containers have ended too.
+// A tenant can delete a claim from under its running pod.
+func (d *driver) releaseVanished(ctx context.Context) {
 	cfg, err := config.LoadTrusted(d.configPath)
 	if err != nil {
 		return // publishUntilDone reports it
@@ -159,15 +161,12 @@ func (d *driver) releaseVanished(ctx context.Context, atOnce bool) {
 	if err != nil {
 		return
 	}
-	before := d.vanished
-	d.vanished = nil
 	for _, held := range ledger.Live() {
 		uid, isClaim := strings.CutPrefix(held.Key, claimKeyPrefix)
-		if !isClaim || !d.isGone(ctx, held, uid) {
+		if !isClaim || lease.HasUsers(cfg, held.Key) || !d.isGone(ctx, held, uid) {
 			continue
 		}
-		if !atOnce && !slices.Contains(before, uid) {
-			d.vanished = append(d.vanished, uid)
+		if lease.CloseToUsers(cfg, held.Key) != nil || lease.HasUsers(cfg, held.Key) { // one may have started meanwhile
 			continue
 		}
 		slog.Info("released the devices of a claim that is gone", "namespace", held.Namespace, "claim", held.Name, "error", d.unprepare(uid))

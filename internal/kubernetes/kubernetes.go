@@ -107,7 +107,7 @@ func run(o options, args []string) error {
 	if _, _, err := d.load(); err != nil {
 		return err
 	}
-	d.releaseVanished(ctx, true)
+	d.releaseVanished(ctx)
 
 	sockets := filepath.Join(o.kubeletDir, "plugins", DriverName)
 	if err := safefs.MkdirAll(sockets); err != nil {

@@ -18,7 +18,7 @@ import (
 const (
 	// No file changes when a device's node goes, or a holder is killed, so the driver also looks this often.
 	lookInterval  = time.Second
-	sweepInterval = time.Minute
+	sweepInterval = 10 * time.Second
 	// Changes that come faster than this are published together.
 	settleTime = 20 * time.Millisecond
 )
@@ -53,7 +53,7 @@ func (d *driver) publishUntilDone(ctx context.Context, helper *kubeletplugin.Hel
 		case <-ctx.Done():
 			return nil
 		case <-sweep.C:
-			d.releaseVanished(ctx, false)
+			d.releaseVanished(ctx)
 		case <-look.C:
 		case <-changes.changed:
 			time.Sleep(settleTime)

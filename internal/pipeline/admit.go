@@ -57,7 +57,7 @@ func admit(cfg *config.Config, w *Workload, load func(*config.Config) (devices.I
 
 	// 2. Request: what the workload asked for, what its scheduler assigned to it, or the lease that it joins.
 	var assignment grant.Assignment
-	w.share = max(w.share, w.Request.Share()) // which a renewed lease's assignment does not repeat
+	w.Share = max(w.Share, w.Request.Share())
 	if w.AnyVendor {
 		w.Request = forHostsVendor(w.Request, inv)
 	}
@@ -71,7 +71,7 @@ func admit(cfg *config.Config, w *Workload, load func(*config.Config) (devices.I
 		if err != nil {
 			return nothing, err
 		}
-		w.Request, w.share = joined, joined.Share()
+		w.Request, w.Share = joined, joined.Share()
 	}
 
 	// 3. Grant: policy, drains and other workloads' leases decide which devices it gets.
@@ -146,7 +146,7 @@ func (w *Workload) grant(cfg *config.Config, inv devices.Inventory, assignment g
 
 // memoryLimit refuses a limit that the workload's integration would not apply.
 func (w *Workload) memoryLimit(inv devices.Inventory, granted []devices.Device, env []string) (*devices.MemoryLimit, error) {
-	limit, err := memorylimit.For(inv, granted, w.share, env)
+	limit, err := memorylimit.For(inv, granted, w.Share, env)
 	if limit != nil && w.Mode.takesLease() && (!w.LimitsMemory || !proc.HostRoot()) {
 		return nil, fmt.Errorf("a GPU memory limit cannot be enforced here, because accelgate does not control the cgroup of this %s; "+
 			"unset NVIDIA_GPU_MEMORY_LIMIT and NVIDIA_GPU_MEMORY_REQUEST", cmp.Or(w.Holder.Type, "workload"))

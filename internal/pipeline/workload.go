@@ -66,9 +66,10 @@ type Workload struct {
 	FixedNodes bool
 	// LimitsMemory promises that the integration applies the plan's MemoryLimit. Otherwise a limit is refused.
 	LimitsMemory bool
+	// Share is the memory that it may use on each GPU, if that is not in the request.
+	Share uint64
 
 	leased  bool           // an earlier pass through the pipeline took the lease
-	share   uint64         // the memory that the request asked for on each GPU
 	current *config.Config // the config that pass ended with
 }
 

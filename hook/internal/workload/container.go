@@ -70,20 +70,23 @@ func (c Container) Admit(cfg *config.Config, wanted ocispec.ContainerRequest, ho
 	return c.admit(cfg, w, fixedEnv)
 }
 
-// AdmitLeased is Admit for devices that are leased already, which leased returns. The request tells only of a share.
-func (c Container) AdmitLeased(cfg *config.Config, request devices.Request, fixedEnv bool,
+// AdmitLeased is Admit for devices that are leased already, which leased returns. The share is their lease's.
+func (c Container) AdmitLeased(cfg *config.Config, share uint64, fixedEnv bool,
 	leased func(devices.Inventory) ([]devices.Device, error),
 ) (devices.Plan, error) {
 	assign := func(inv devices.Inventory) (grant.Assignment, error) {
 		list, err := leased(inv)
 		return grant.Assignment{Devices: list}, err
 	}
-	return c.admit(cfg, pipeline.Workload{Mode: pipeline.Leased, Holder: c.Holder(), Request: request, Assign: assign}, fixedEnv)
+	return c.admit(cfg, pipeline.Workload{Mode: pipeline.Leased, Holder: c.Holder(), Share: share, Assign: assign}, fixedEnv)
 }
 
 func (c Container) admit(cfg *config.Config, w pipeline.Workload, fixedEnv bool) (devices.Plan, error) {
 	if err := c.checkDev(); err != nil {
 		return devices.Plan{}, logRefusal(cfg, w.Holder, w.Request.String(), err)
+	}
+	if !cfg.Policy.AcceptAnnotation { // some engines let an image set annotations
+		w.Holder.Owner = ""
 	}
 	w.Env, w.LimitsMemory, w.FixedNodes = c.Spec.Process.Env, true, c.ByCDI
 	w.Image = func() (*driverfiles.Image, error) { return new(c.image(fixedEnv)), nil }

@@ -42,8 +42,8 @@ func (c Container) AdmitInPod(cfg *config.Config, wanted ocispec.ContainerReques
 	renewed, err := lease.Renew(cfg, holder)
 	if err != nil {
 		return devices.Plan{}, err
-	} else if renewed {
-		return c.AdmitLeased(cfg, wanted.Request, false, func(inv devices.Inventory) ([]devices.Device, error) {
+	} else if renewed != nil {
+		return c.AdmitLeased(cfg, renewed.Share, false, func(inv devices.Inventory) ([]devices.Device, error) {
 			return grant.Again(cfg, inv, holder.Key)
 		})
 	}

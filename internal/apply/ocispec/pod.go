@@ -1,7 +1,5 @@
 package ocispec
 
-import "cmp"
-
 // Pod is what containerd or CRI-O says of a Kubernetes container. It is empty for any other container.
 type Pod struct {
 	UID, Namespace, Name string
@@ -17,7 +15,11 @@ type Pod struct {
 // Pod reads the annotations of either engine.
 func (s *Spec) Pod() Pod {
 	either := func(containerd, crio string) string {
-		return cmp.Or(s.Annotations["io.kubernetes.cri."+containerd], s.Annotations["io.kubernetes."+crio])
+		// CRI-O passes on all of a pod's own annotations, which may imitate containerd's.
+		if s.Annotations["io.kubernetes.cri-o.ContainerType"] != "" {
+			return s.Annotations["io.kubernetes."+crio]
+		}
+		return s.Annotations["io.kubernetes.cri."+containerd]
 	}
 	return Pod{
 		UID: either("sandbox-uid", "pod.uid"), Namespace: either("sandbox-namespace", "pod.namespace"), Name: either("sandbox-name", "pod.name"),

@@ -28,21 +28,28 @@ func readEnvFile(path string, caller *Caller) (env []string, err error) {
 	return parseEnv(path, text)
 }
 
-// parseEnv reads what env -0 prints, or else NAME=VALUE lines with comments, as Docker's --env-file does. No value is unquoted.
+// parseEnv reads what env -0 prints, or else NAME=VALUE lines with comments, as Docker's --env-file does.
 func parseEnv(path, text string) (env []string, err error) {
 	separator := "\n"
 	if strings.HasSuffix(text, "\x00") {
 		separator = "\x00"
+	} else {
+		text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	}
 	for number, line := range strings.Split(text, separator) {
 		if separator == "\n" {
-			line = strings.TrimLeft(strings.TrimSuffix(line, "\r"), " \t")
+			line = strings.TrimLeft(line, " \t")
 		}
 		if line == "" || line[0] == '#' {
 			continue
 		}
 		// The line is not quoted, because it may be part of a secret.
-		if name, _, ok := strings.Cut(line, "="); !ok || name == "" || strings.ContainsAny(name, " \t") || strings.Contains(line, "\x00") {
+		name, value, ok := strings.Cut(line, "=")
+		if separator == "\n" && len(value) > 1 && strings.ContainsAny(value[:1], `"'`) && value[0] == value[len(value)-1] {
+			return nil, fmt.Errorf("--env-file %s:%d has its value in quotes, which would become part of it; "+
+				"remove them, or write the file with env -0", path, number+1)
+		}
+		if !ok || name == "" || strings.ContainsAny(name, " \t") || strings.Contains(line, "\x00") {
 			return nil, fmt.Errorf("--env-file %s:%d is not NAME=VALUE; fix that line, or write the file with env -0", path, number+1)
 		}
 		env = append(env, line)

@@ -14,7 +14,8 @@ import (
 
 // checkPlatform finds the hosts whose GPUs have another driver altogether.
 func (h host) checkPlatform() []Finding {
-	root, name := sysfs.Root(h.cfg.Discovery.Root), ""
+	root := sysfs.Root(h.cfg.Discovery.Root)
+	var name string
 	switch {
 	case root.Exists("/dev/dxg") || strings.Contains(strings.ToLower(root.Text("/proc/sys/kernel/osrelease")), "microsoft"):
 		name = "WSL 2"

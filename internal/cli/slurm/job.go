@@ -17,23 +17,28 @@ import (
 
 const askTimeout = 30 * time.Second
 
+// ErrForged means that text of the job's user, such as its name, imitates Slurm's own account of its devices.
+var ErrForged = errors.New("the job's name or comment imitates a line of scontrol, so its devices are not known")
+
 // Allocated asks Slurm which devices a job has on a node, as items whose indices are Slurm's own. The prolog's
 // variables do not serve: they leave out FPGAs, and their numbers mean different things in different versions.
 func Allocated(ctx context.Context, job, node string) (devices.Request, error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	// The job's user chooses its name, which comes first and may have line breaks. So it is asked for apart, and skipped.
-	name, err := ask(ctx, "squeue", "--noheader", "--states=all", "--jobs="+job, "--format=%A %j")
+	// By its plain id, the last task of an array would stand for all of them.
+	ids, err := ask(ctx, "squeue", "--noheader", "--array", "--states=all", "--jobs="+job, "--format=%A %i")
 	if err != nil {
 		return nil, err
+	}
+	for line := range strings.Lines(ids) {
+		if exact, found := strings.CutPrefix(line, job+" "); found {
+			job = strings.TrimSpace(exact)
+			break
+		}
 	}
 	shown, err := ask(ctx, "scontrol", "--details", "show", "job", job)
 	if err != nil {
 		return nil, err
 	}
-	_, name, _ = strings.Cut("\n"+name, "\n"+job+" ")
-	_, shown, _ = strings.Cut(shown[max(strings.Index(shown, "JobId="+job+" "), 0):], "JobName=")
-	return onNode(shown[len(sharedStart(name, shown)):], func(nodes string) (bool, error) {
+	return onNode(shown, func(nodes string) (bool, error) {
 		if nodes == node || !strings.ContainsAny(nodes, ",[") {
 			return nodes == node, nil
 		}
@@ -42,19 +47,34 @@ func Allocated(ctx context.Context, job, node string) (devices.Request, error) {
 	})
 }
 
-// sharedStart is the text with which both begin. squeue may go on with other tasks of the same array.
-func sharedStart(a, b string) string {
-	size := 0
-	for size < min(len(a), len(b)) && a[size] == b[size] {
-		size++
-	}
-	return a[:size]
+// JobsOn lists the ids of the jobs that have not finished on a node.
+func JobsOn(ctx context.Context, node string) ([]string, error) {
+	ids, err := ask(ctx, "squeue", "--noheader", "--all", "--nodelist="+node, "--format=%A")
+	return strings.Fields(ids), err
 }
 
-// onNode reads the first run of lines such as "Nodes=n[1-2] CPU_IDs=0 Mem=0 GRES=gpu:a100:2(IDX:0-1),fpga:1(IDX:1)".
-// Later text is the user's again.
+// Cancel ends a job.
+func Cancel(ctx context.Context, job string) error {
+	_, err := ask(ctx, "scancel", job)
+	return err
+}
+
+// Requeue has a job start again later. It cancels one that cannot, such as an interactive job.
+func Requeue(ctx context.Context, job string) error {
+	if _, err := ask(ctx, "scontrol", "requeue", job); err != nil {
+		return Cancel(ctx, job)
+	}
+	return nil
+}
+
+// onNode reads the run of lines such as "Nodes=n[1-2] CPU_IDs=0 Mem=0 GRES=gpu:a100:2(IDX:0-1),fpga:1(IDX:1)".
+// The job's user can add lines with line breaks in its name, but can neither remove Slurm's nor write next to them.
 func onNode(details string, includesNode func(nodes string) (bool, error)) (devices.Request, error) {
-	block := regexp.MustCompile(`(?m)(^ +Nodes=\S+ CPU_IDs=.*\n?)+`).FindString(details)
+	blocks := regexp.MustCompile(`(?m)(^ +Nodes=\S+ CPU_IDs=.*\n?)+`).FindAllString(details, 2)
+	if len(blocks) > 1 {
+		return nil, ErrForged
+	}
+	block := strings.Join(blocks, "")
 	for _, line := range regexp.MustCompile(`Nodes=(\S+) .*?(GRES=.*)?(\n|$)`).FindAllStringSubmatch(block, -1) {
 		if includes, err := includesNode(line[1]); err != nil {
 			return nil, err
@@ -71,6 +91,8 @@ func onNode(details string, includesNode func(nodes string) (bool, error)) (devi
 }
 
 func ask(ctx context.Context, name string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
 	program, err := tool.Find(name)
 	if err != nil {
 		return "", err

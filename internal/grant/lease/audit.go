@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"accelgate/config"
+	"accelgate/devices"
 )
 
 const (
@@ -53,6 +54,18 @@ func (l *Lease) event(name string) event {
 		Type: l.Type, Name: l.Name, Namespace: l.Namespace, Pod: l.Pod,
 		Request: plain(l.Request, maxAuditText), Devices: l.Names(), Exclusive: l.Exclusive(),
 	}
+}
+
+// LogMonitor logs that a holder opens devices with no lease.
+func (l *Ledger) LogMonitor(holder *Lease, opened []devices.Device) {
+	if len(opened) == 0 {
+		return
+	}
+	logged := holder.event("monitor")
+	for _, device := range opened {
+		logged.Devices = append(logged.Devices, device.String())
+	}
+	l.events = append(l.events, logged)
 }
 
 // Refused logs a refusal and returns its cause, which may be nil. A log that

@@ -9,11 +9,12 @@ import (
 	"accelgate/internal/sys/cgroup"
 )
 
-// Renew passes a live lease to the container that now stands for its holder, and reports whether there was one.
-func Renew(cfg *config.Config, holder Holder) (renewed bool, err error) {
+// Renew passes a live lease to the container that now stands for its holder, and returns it. It is nil if there was none.
+func Renew(cfg *config.Config, holder Holder) (renewed *Lease, err error) {
 	err = visit(cfg, func(l *Lease) bool { return l.Key == holder.Key }, func(lease *Lease) {
-		if renewed = lease.Alive(); renewed {
+		if lease.Alive() {
 			lease.Container, lease.Alias, lease.signaled, lease.line = holder.sanitized().Container, holder.Alias, 0, ""
+			renewed = lease
 		}
 	})
 	return renewed, err

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	maxQueue = 1000
+	maxQueue = 1000 // for each owner
 	// A job of several devices goes first once this many later jobs have passed it.
 	maxPassed = 8
 )
@@ -101,8 +101,9 @@ func (l *Ledger) Enqueue(lease *Lease, size int, named []devices.Device) error {
 	if l.Waiter(lease.Key) != nil {
 		return nil
 	}
-	if len(l.queue) >= maxQueue && len(living(l.queue)) >= maxQueue {
-		return fmt.Errorf("the queue is at its limit of %d; try again when accelgate status shows fewer", maxQueue)
+	others := func(waiter *Lease) bool { return waiter.Owner != lease.Owner }
+	if len(l.queue) >= maxQueue && len(living(slices.DeleteFunc(slices.Clone(l.queue), others))) >= maxQueue {
+		return fmt.Errorf("the queue is at its limit of %d jobs for one user; try again when accelgate status shows fewer", maxQueue)
 	}
 	for _, device := range named {
 		lease.addRef(refTo(device, false))

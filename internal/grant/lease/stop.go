@@ -46,19 +46,29 @@ func (l *Ledger) Stop(cfg *config.Config, targets []*Lease, reason string) error
 	for _, target := range targets {
 		failures = errors.Join(failures, target.killAfter(deadline))
 	}
-	return errors.Join(failures, Update(cfg, func(ledger *Ledger) error {
+	var late []*Lease // members that joined while the others were stopping
+	err := Update(cfg, func(ledger *Ledger) error {
 		for _, target := range targets {
 			ledger.Waiter(target.Key) // notes that it has ended
 			if held := ledger.Find(target.Key); held != nil && (held.Lasting || held.Kept()) {
 				held.state = dead
 			}
 		}
+		for _, target := range targets {
+			late = append(late, without(living(ledger.Members(target)), late)...)
+		}
 		return nil
-	}))
+	})
+	if err = errors.Join(failures, err); err != nil {
+		return err
+	}
+	return new(Ledger).Stop(cfg, late, reason)
 }
 
 // StopMembers stops the workloads that have joined the key's lease, and logs that the lease itself is being stopped.
 func StopMembers(cfg *config.Config, key, reason string) error {
+	// Nobody may join during the grace period. If this fails, the members so far are still stopped.
+	_ = visit(cfg, func(l *Lease) bool { return l.Key == key }, func(lease *Lease) { lease.tokenHash, lease.line = "", "" })
 	ledger, err := Read(cfg)
 	if err != nil {
 		return err

@@ -1,15 +1,20 @@
 package lease
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 )
 
 // TokenVariable is the environment variable in which a workload presents a lease's token.
-const TokenVariable = "ACCELGATE_LEASE"
+const TokenVariable = "ACCELGATE_LEASE" //nolint:gosec // it is a name, and no secret
+
+// maxDepth bounds a chain of joins by token.
+const maxDepth = 4
 
 func hashToken(token string) string {
 	if token = strings.TrimSpace(token); token == "" {
@@ -39,8 +44,31 @@ func (l *Ledger) ToJoin(holder Holder) (*Lease, error) {
 			return nil, errors.New(TokenVariable + " is not the token of a live lease; " +
 				"unset it, or get a new one from accelgate run or accelgate hold")
 		}
-		return l.held[at], nil
+		return l.held[at], l.checkJoinable(l.held[at])
 	}
+}
+
+// checkJoinable keeps a chain of members from outliving, or multiplying, the lease that it began with.
+func (l *Ledger) checkJoinable(parent *Lease) error {
+	switch {
+	case parent.lineage == "":
+		return nil
+	case l.Outermost(parent) == nil:
+		return errors.New(TokenVariable + " is the token of a member whose lease has ended; unset it, and ask for devices anew")
+	case parent.Share > 0 || strings.Count(parent.lineage, " ") >= maxDepth:
+		return fmt.Errorf("%s is the token of a member that has a share, or is %d joins deep; use the token of the lease that it joined",
+			TokenVariable, maxDepth)
+	}
+	return nil
+}
+
+// Outermost returns the lease that a chain of members began with, or nil if that has ended.
+func (l *Ledger) Outermost(member *Lease) *Lease {
+	key, _, _ := strings.Cut(member.lineage, " ")
+	if outermost := l.Find(cmp.Or(key, member.Key)); outermost != nil && !outermost.Since.After(member.Since) {
+		return outermost
+	}
+	return nil // a later lease may have its name
 }
 
 // Join makes a new lease a member of another, whose owner it takes. It stays a lease of its own, so

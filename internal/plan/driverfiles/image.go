@@ -54,6 +54,10 @@ type view struct {
 }
 
 func newView(image Image) view {
+	image.Mounts = slices.Clone(image.Mounts)
+	for i, mount := range image.Mounts { // mountOver compares them as text, for each of the driver's paths
+		image.Mounts[i].Destination = strings.TrimSuffix(filepath.Join("/", mount.Destination), "/")
+	}
 	v := view{image, sameFile(image.Root, "/") || unix.Access(image.Root, unix.W_OK) != nil, Inside, new(etcLock)}
 	if !v.unwritable {
 		return v
@@ -79,9 +83,12 @@ func sameFile(a, b string) bool {
 
 // mountOver returns the workload's own mount that holds a path, and the path within it.
 func (v view) mountOver(path string) (mount devices.Mount, within string, covered bool) {
+	path = filepath.Clean(path)
 	for _, mount := range slices.Backward(v.Mounts) {
-		if within, err := filepath.Rel(filepath.Join("/", mount.Destination), path); err == nil && filepath.IsLocal(within) {
-			return mount, within, true
+		if rest, has := strings.CutPrefix(path, mount.Destination); has && rest == "" {
+			return mount, ".", true
+		} else if has && rest[0] == '/' {
+			return mount, rest[1:], true
 		}
 	}
 	return devices.Mount{}, path, false
@@ -128,6 +135,9 @@ func (v view) read(unsafePath string) ([]byte, error) {
 		return nil, nil
 	}
 	defer file.Close()
+	if !v.mayCopy(unsafePath, file) {
+		return nil, fmt.Errorf("%s is in a volume, and is a link or not readable by all: %w", unsafePath, fs.ErrPermission)
+	}
 	var size int64
 	if info, err := file.Stat(); err == nil {
 		size = min(info.Size(), ldcache.MaxSize)
@@ -139,6 +149,18 @@ func (v view) read(unsafePath string) ([]byte, error) {
 		return nil, fmt.Errorf("the image's %s is %w of %d MiB; remove it from the image", unsafePath, errTooLarge, ldcache.MaxSize>>20)
 	}
 	return content, err
+}
+
+// mayCopy reports whether the workload could read an open file itself. Root reads it, and a volume may hold other users' files.
+func (v view) mayCopy(unsafePath string, file *os.File) bool {
+	mount, within, covered := v.mountOver(unsafePath)
+	if !covered {
+		return true
+	}
+	info, statErr := file.Stat()
+	volume, volumeErr := filepath.EvalSymlinks(mount.Source)
+	opened, linkErr := os.Readlink(safefs.FDPath(int(file.Fd())))
+	return errors.Join(statErr, volumeErr, linkErr) == nil && info.Mode()&0o004 != 0 && opened == filepath.Join(volume, within)
 }
 
 // edit returns a file's new content, or nil if the old one serves.

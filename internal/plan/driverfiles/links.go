@@ -24,6 +24,12 @@ type linker struct {
 	view
 	plan *devices.Plan
 	dirs map[string]*os.File // nil for one that cannot take links
+	made map[string]madeLink // by target
+}
+
+type madeLink struct {
+	dir  int
+	name string
 }
 
 func (l linker) close() {
@@ -46,8 +52,9 @@ func (l linker) placeLibraries(driver devices.Driver) {
 		}
 		base := filepath.Base(library.Source)
 		for _, dir := range dirs {
-			for _, name := range append([]string{base}, library.Names...) {
-				l.place(filepath.Join(dir, name), driver, filepath.Join(group, name))
+			l.place(filepath.Join(dir, base), driver, filepath.Join(group, base))
+			for _, name := range library.Names { // one target for all, so that they can share an inode
+				l.place(filepath.Join(dir, name), driver, filepath.Join(group, library.Names[0]))
 			}
 			for _, module := range library.Modules {
 				l.place(filepath.Join(dir, module), driver, filepath.Join(group, filepath.Base(module)))
@@ -111,7 +118,14 @@ func (l linker) link(unsafePath, target string) error {
 		return fs.ErrPermission
 	}
 	fd := int(dir.Fd())
+	// A new inode is most of a link's cost, so links with one target are hard links of each other.
+	if first, made := l.made[target]; made && unix.Linkat(first.dir, first.name, fd, name, 0) == nil {
+		return nil
+	}
 	err := unix.Symlinkat(target, fd, name)
+	if err == nil {
+		l.made[target] = madeLink{fd, name}
+	}
 	if !errors.Is(err, unix.EEXIST) {
 		return err
 	}

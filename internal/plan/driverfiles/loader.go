@@ -36,7 +36,7 @@ func ConfigureLoader(plan *devices.Plan, image Image) error {
 	if err := v.moveDirectories(plan); err != nil {
 		return err
 	}
-	links := linker{v, plan, map[string]*os.File{}}
+	links := linker{v, plan, map[string]*os.File{}, map[string]madeLink{}}
 	defer links.close()
 	var entries []ldcache.Entry
 	for _, driver := range plan.Drivers {
@@ -61,7 +61,29 @@ func ConfigureLoader(plan *devices.Plan, image Image) error {
 	if len(entries) == 0 {
 		return nil
 	}
+	v.mountWhole(plan)
 	return v.configureLoaders(plan, entries)
+}
+
+// mountWhole replaces the mounts of a snapshot's directories by one of the snapshot, if the plan has them all and nothing else there.
+func (v view) mountWhole(plan *devices.Plan) {
+	isInside := func(m devices.Mount) bool { return strings.HasPrefix(m.Destination, v.inside+"/") }
+	at := slices.IndexFunc(plan.Mounts, isInside)
+	if at < 0 || v.unwritable {
+		return
+	}
+	snapshot := filepath.Dir(plan.Mounts[at].Source)
+	groups, err := os.ReadDir(snapshot)
+	var whole []devices.Mount
+	for _, group := range groups {
+		if name := group.Name(); name != formerFiles {
+			whole = append(whole, devices.Mount{Source: filepath.Join(snapshot, name), Destination: filepath.Join(v.inside, name)})
+		}
+	}
+	rest := slices.DeleteFunc(slices.Clone(plan.Mounts), func(m devices.Mount) bool { return slices.Contains(whole, m) })
+	if err == nil && len(plan.Mounts)-len(rest) == len(whole) && !slices.ContainsFunc(rest, isInside) {
+		plan.Mounts = slices.Insert(rest, at, devices.Mount{Source: snapshot, Destination: v.inside})
+	}
 }
 
 // moveDirectories mounts the snapshot's directories elsewhere if the root takes no mount point.

@@ -62,6 +62,26 @@ func TestCacheThatIsNotOursToWriteIsCovered(t *testing.T) {
 	}
 }
 
+func TestAVolumesPrivateFileIsNotCopiedForTheContainer(t *testing.T) {
+	for name, mode := range map[string]os.FileMode{"/private/secret": 0o644, "/ld-musl.path": 0o600} {
+		loader, paths := muslFiles()
+		image := Image{Root: testrig.Dir(t), Scratch: testrig.Dir(t), Mounts: []devices.Mount{{Source: testrig.Dir(t), Destination: "/etc"}}}
+		volume := image.Mounts[0].Source
+		testrig.WriteFile(t, image.Root+loader, "", 0o755)
+		testrig.WriteFile(t, volume+name, "hunter2", mode)
+		if planted := volume + strings.TrimPrefix(paths, "/etc"); mode == 0o600 {
+			testrig.Check(t, os.Rename(volume+name, planted))
+		} else {
+			testrig.Check(t, os.Symlink(name[1:], planted))
+		}
+		plan := planFor(t, "A100")
+		testrig.Check(t, ConfigureLoader(&plan, image))
+		if slices.ContainsFunc(plan.Mounts, func(m devices.Mount) bool { return m.Destination == paths }) {
+			t.Errorf("a copy of %s is mounted: %v", name, plan.Mounts)
+		}
+	}
+}
+
 func TestOddCacheFiles(t *testing.T) {
 	image := Image{Root: testrig.Dir(t), FixedEnv: true}
 	path, plan := image.Root+cacheFile, planFor(t, "A100")

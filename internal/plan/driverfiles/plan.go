@@ -85,16 +85,17 @@ func AddTo(plan *devices.Plan, driver devices.Driver, capabilities []string) err
 	}
 	for _, file := range driver.Files {
 		source := filepath.Join(driver.Staged, snapshotName(file))
-		if strings.HasPrefix(file.Destination, "/proc/") {
-			plan.ProcMounts = append(plan.ProcMounts, devices.Mount{Source: source, Destination: file.Destination})
-			continue
-		} else if file.Live {
+		if file.Live {
 			source = file.Source
 			if !isSocket(source) {
 				continue // its daemon is not running
 			}
 		}
 		plan.AddMount(devices.Mount{Source: source, Destination: file.Destination})
+	}
+	for _, file := range driver.ProcFiles {
+		source := filepath.Join(driver.Staged, snapshotName(file))
+		plan.ProcMounts = append(plan.ProcMounts, devices.Mount{Source: source, Destination: file.Destination})
 	}
 	plan.Drivers = append(plan.Drivers, driver)
 	return nil
@@ -112,5 +113,6 @@ func snapshotName(file devices.DriverFile) string {
 }
 
 func hasFiles(driver devices.Driver) bool {
-	return len(driver.Libraries) > 0 || slices.ContainsFunc(driver.Files, func(f devices.DriverFile) bool { return !f.Live })
+	return len(driver.Libraries)+len(driver.ProcFiles) > 0 ||
+		slices.ContainsFunc(driver.Files, func(f devices.DriverFile) bool { return !f.Live })
 }

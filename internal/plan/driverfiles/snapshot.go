@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,6 +21,9 @@ import (
 
 // selinuxLabel lets every container read and run a file, and none write it.
 const selinuxLabel = "system_u:object_r:container_ro_file_t:s0"
+
+// formerFiles is where the first release's wrapper, which may read a new snapshot during an upgrade, looks for single files.
+const formerFiles = "files"
 
 // item is a file or a link in a snapshot.
 type item struct{ name, source, linkTo, content string }
@@ -65,9 +69,11 @@ func itemsOf(driver devices.Driver) (items []item) {
 			add(item{name: filepath.Join(dir, filepath.Base(name)), linkTo: base})
 		}
 	}
-	for _, file := range driver.Files {
+	for _, file := range slices.Concat(driver.Files, driver.ProcFiles) {
 		if !file.Live {
 			add(item{name: snapshotName(file), source: file.Source, content: file.Content})
+			former := filepath.Join(formerFiles, file.Destination)
+			add(item{name: former, linkTo: strings.Repeat("../", strings.Count(former, "/")) + snapshotName(file)})
 		}
 	}
 	return items
