@@ -2,7 +2,7 @@
 
 bench: bench-executor
 bench-executor: test-deps
-	$(GO) test -count=1 -timeout 30m -tags bench -v -run '^TestBench' ./test/executor
+	$(GO) test -count=1 -timeout 30m -tags bench -v -p 1 -run '^TestBench' ./test/executor ./test/yarncontainers
 
 stress: stress-executor
 stress-executor: test-deps

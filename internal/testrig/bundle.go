@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -26,6 +27,28 @@ func Busybox(t testing.TB) string {
 		}
 	}
 	return root
+}
+
+// AddLoader compiles /bin/load into rootfs with its interpreter, and returns the host's libraries that it needs.
+func AddLoader(t testing.TB, rootfs, compiler string) (libraries []string) {
+	t.Helper()
+	Run(t, compiler, "-o", rootfs+"/bin/load", Root(t)+"/testdata/programs/load.c").Must(t)
+	interpreter := regexp.MustCompile(`/[\w/-]*ld-[\w.-]+`).FindString(ReadFile(t, rootfs+"/bin/load"))
+	CopyFile(t, interpreter, rootfs+interpreter)
+	for _, match := range regexp.MustCompile(`=> (/\S+)`).FindAllStringSubmatch(Run(t, interpreter, "--list", rootfs+"/bin/load").Must(t), -1) {
+		libraries = append(libraries, match[1])
+	}
+	return libraries
+}
+
+// GlibcImage is Busybox with glibc and /bin/load, but no ldconfig and no /etc/ld.so.*.
+func GlibcImage(t testing.TB) string {
+	t.Helper()
+	rootfs := Busybox(t)
+	for _, library := range AddLoader(t, rootfs, "gcc") {
+		CopyFile(t, library, rootfs+library)
+	}
+	return rootfs
 }
 
 // Bundle is an OCI bundle. A Runtime saves Spec before it uses the bundle.

@@ -105,6 +105,29 @@ func Cgroup(t testing.TB) string {
 	return path
 }
 
+// MakeCgroup is Cgroup, but it also makes the cgroup in every hierarchy, ready for processes.
+func MakeCgroup(t testing.TB) string {
+	t.Helper()
+	path := Cgroup(t)
+	hierarchies := []string{cgroupRoot}
+	if CurrentMode() != V2 {
+		hierarchies, _ = filepath.Glob(cgroupRoot + "/*") // the pattern is well formed
+	}
+	for _, dir := range slices.DeleteFunc(hierarchies, func(dir string) bool { return !isCgroup(dir) }) {
+		for name := range strings.SplitSeq(path[1:], "/") {
+			parent := dir
+			dir = filepath.Join(parent, name)
+			Check(t, os.MkdirAll(dir, 0o755))
+			for _, setting := range []string{"/cpuset.cpus", "/cpuset.mems"} { // on v1, they start empty
+				if value, err := os.ReadFile(parent + setting); err == nil && !isCgroup2(dir) {
+					Check(t, os.WriteFile(dir+setting, value, 0o644))
+				}
+			}
+		}
+	}
+	return path
+}
+
 // RemoveCgroup does now what the end of the test does to a path from Cgroup.
 func RemoveCgroup(t testing.TB, path string) {
 	t.Helper()

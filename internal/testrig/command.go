@@ -163,11 +163,16 @@ func (p *Process) Wait() Result {
 	return p.result
 }
 
-// Stop sends a signal and waits for the end.
-func (p *Process) Stop(signal syscall.Signal) Result {
+// Signal sends a signal, unless the process has ended.
+func (p *Process) Signal(signal syscall.Signal) {
 	if !p.Ended() {
 		_ = p.command.Process.Signal(signal) // it may have just ended
 	}
+}
+
+// Stop sends a signal and waits for the end.
+func (p *Process) Stop(signal syscall.Signal) Result {
+	p.Signal(signal)
 	return p.Wait()
 }
 

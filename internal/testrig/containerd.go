@@ -21,10 +21,10 @@ func StartContainerd(t testing.TB, criTables string) Containerd {
 		config += `disabled_plugins = ["io.containerd.grpc.v1.cri"]`
 	}
 	WriteFile(t, dir+"/config.toml", config+criTables, 0o644)
-	c := Containerd{startDaemon(t,
+	c := Containerd{StartDaemon(t,
 		[]string{Tool(t, "containerd"), "--config", dir + "/config.toml"},
 		[]string{Tool(t, "ctr"), "--address", ContainerdSocket, "--connect-timeout", "200ms", "version"})}
-	t.Cleanup(func() { c.deleteTasks(t) })
+	t.Cleanup(func() { c.DeleteTasks(t) })
 	return c
 }
 
@@ -34,8 +34,8 @@ func (Containerd) Ctr(t testing.TB, args ...string) Result {
 	return Run(t, Tool(t, "ctr"), append([]string{"--address", ContainerdSocket}, args...)...)
 }
 
-// deleteTasks ends the shims, which would outlive containerd.
-func (c Containerd) deleteTasks(t testing.TB) {
+// DeleteTasks ends the shims, which would outlive containerd.
+func (c Containerd) DeleteTasks(t testing.TB) {
 	for namespace := range strings.FieldsSeq(c.Ctr(t, "namespaces", "list", "-q").Stdout) {
 		for task := range strings.FieldsSeq(c.Ctr(t, "-n", namespace, "tasks", "list", "-q").Stdout) {
 			c.Ctr(t, "-n", namespace, "tasks", "delete", "--force", task)

@@ -12,8 +12,8 @@ type Daemon struct {
 	process       *Process
 }
 
-// startDaemon returns once the ping command succeeds. A failed test shows the end of the daemon's log.
-func startDaemon(t testing.TB, command, ping []string) *Daemon {
+// StartDaemon returns once the ping command succeeds. A failed test shows the end of the daemon's log.
+func StartDaemon(t testing.TB, command, ping []string) *Daemon {
 	t.Helper()
 	needIsolation(t)
 	d := &Daemon{command: command, ping: ping}

@@ -22,7 +22,7 @@ type Docker struct {
 func StartDocker(t testing.TB, flags ...string) Docker {
 	t.Helper()
 	d := Docker{Cgroup: Cgroup(t), Containerd: StartContainerd(t, "")}
-	d.Daemon = startDaemon(t, append([]string{
+	d.Daemon = StartDaemon(t, append([]string{
 		Tool(t, "dockerd"), "--host", DockerHost, "--containerd", ContainerdSocket, "--data-root", Dir(t),
 		"--storage-driver", "vfs", "--cgroup-parent", d.Cgroup, "--exec-opt", "native.cgroupdriver=cgroupfs",
 		"--bridge", "none", "--iptables=false", "--ip-forward=false", "--ip-masq=false", "--shutdown-timeout", "1",

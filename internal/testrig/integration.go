@@ -47,6 +47,11 @@ func (w Integration) Bundle(t testing.TB, rootfs, request string, command ...str
 // Lease is one lease as `accelgate status --json` shows it.
 type Lease struct {
 	Container string
+	Type      string
+	Name      string
+	Namespace string
+	Pod       string
+	Owner     string
 	Exclusive bool
 	Devices   []struct {
 		Kind  string

@@ -37,6 +37,23 @@ func Program(t testing.TB, name string) string {
 	return filepath.Join(buildDir(t), name)
 }
 
+// InstallPrograms puts the programs in /usr/bin, as the package does, for an Isolated test.
+func InstallPrograms(t testing.TB) {
+	t.Helper()
+	Overlay(t, "/usr")
+	for _, name := range []string{"accelgate", "accelgate-hook", "accelgate-runtime"} {
+		CopyFile(t, Program(t, name), "/usr/bin/"+name)
+	}
+}
+
+// DRAImage returns the archive that `make dra-image` writes. Call it before Isolated too, since it may download modules.
+func DRAImage(t testing.TB) string {
+	t.Helper()
+	archive := buildDir(t) + "/accelgate-dra.tar"
+	buildOnce(t, "dra", exec.Command("make", "-s", "dra-image", "BIN="+buildDir(t), "DRA_IMAGE="+archive))
+	return archive
+}
+
 // Static builds a main package of this module, such as "./internal/testrig/probe", and returns the program's path.
 func Static(t testing.TB, pkg string) string {
 	t.Helper()

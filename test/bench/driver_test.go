@@ -18,8 +18,6 @@ import (
 	"accelgate/internal/testrig/machine"
 )
 
-const driverFiles = 40
-
 func loadConfig(t *testing.T, host *testrig.Host) (*config.Config, devices.Inventory) {
 	host.Accelgate(t, "refresh").Must(t)
 	cfg, err := config.Load(host.Config)
@@ -72,35 +70,26 @@ func peerDriverEdits(t *testing.T, driver devices.Driver) (edits cdispec.Contain
 		mount(library.Source, filepath.Join(machine.LibraryDir, filepath.Base(library.Source)))
 	}
 	for _, file := range driver.Files {
-		if !file.Live {
+		if !file.Live && file.Source != "" {
 			mount(file.Source, file.Destination)
 		}
 	}
-	if len(edits.Mounts) != driverFiles {
-		t.Fatalf("the driver has %d files, want %d", len(edits.Mounts), driverFiles)
-	}
 	for _, args := range []string{"create-symlinks --link libcuda.so.1::" + machine.LibraryDir + "/libcuda.so",
-		"update-ldcache --directory " + machine.LibraryDir} {
+		"update-ldcache --folder " + machine.LibraryDir} {
 		edits.Hooks = append(edits.Hooks, &cdispec.Hook{HookName: "createContainer",
 			Path: testrig.Tool(t, "nvidia-cdi-hook"), Args: strings.Fields("nvidia-cdi-hook " + args)})
 	}
 	return edits
 }
 
-// driverHost has eight GPUs, and adds to the fake driver until it has driverFiles files.
-func driverHost(t *testing.T) *testrig.Host {
-	const version = "550.54.15"
-	host, m := ownHost(t, 0), machine.At(t, testrig.Dir(t))
-	m.InstallNVIDIA(version, "12.4")
+// driverHost gives a host eight GPUs and NVIDIA's own driver files.
+func driverHost(t *testing.T, host *testrig.Host) *testrig.Host {
+	m := machine.At(t, testrig.Dir(t))
+	m.InstallRealNVIDIA(machine.Debian)
 	m.AddGPUs(8)
-	for name := range strings.FieldsSeq(`cudadebugger EGL_nvidia GLESv2_nvidia GLESv1_CM_nvidia nvoptix -cfg -nscq -gpucomp
-		-ptxjitcompiler -fatbinaryloader -allocator -compiler -pkcs11 -pkcs11-openssl3 -nvvm -tileiras -encode -opticalflow
-		-eglcore -tls -glsi -fbc -ifr -rtcore -glvkspirv -cbl -ngx`) {
-		if name[0] == '-' {
-			name = "nvidia" + name
-		}
-		m.CompileLibrary(machine.LibraryDir+"/lib"+name+".so."+version, "lib"+name+".so.1", "int fake;")
-	}
+	// Run by root, these two would create nodes in this machine's /dev.
+	m.ReplaceNVML(8)
+	m.Remove("/usr/bin/nvidia-modprobe")
 	host.Discovery = fmt.Sprintf("root = %q", m.Root)
 	host.Save(t)
 	return host
@@ -108,14 +97,20 @@ func driverHost(t *testing.T) *testrig.Host {
 
 func TestWithDriverFiles(t *testing.T) {
 	bench(t, func(t *testing.T) {
-		host, cache := driverHost(t), testrig.ReadFile(t, "/etc/ld.so.cache")
+		host, cache := driverHost(t, ownHost(t, 0)), testrig.ReadFile(t, "/etc/ld.so.cache")
 		variables := []string{"NVIDIA_VISIBLE_DEVICES=1", "NVIDIA_DRIVER_CAPABILITIES=all"}
 		starters := []starter{
 			bare(t, testrig.Busybox(t)), byWrapper(t, host, testrig.Busybox(t), variables...),
 			byHook(t, host, testrig.Busybox(t), variables...), byPeer(t, host, testrig.Busybox(t)),
+			byClaim(t, driverHost(t, ownHost(t, 0)), testrig.Busybox(t), variables[1]),
+		}
+		names := []string{"runc", "accelgate-runtime", "accelgate-hook", "NVIDIA's runtime", "a Kubernetes claim"}
+		if *other != "" {
+			starters = append(starters, otherBuild(t, driverHost(t, ownHost(t, 0)), variables...)...)
+			names = append(names, "the other build's runtime", "the other build's hook")
 		}
 		var all []*contender
-		for i, name := range []string{"runc", "accelgate-runtime", "accelgate-hook", "NVIDIA's runtime"} {
+		for i, name := range names {
 			s := starters[i]
 			c, rootfs := s.timed(t, name), s.bundle.Spec.Root.Path
 			// An engine gives each container a fresh layer, with the image's own cache.
@@ -136,9 +131,10 @@ func TestWithDriverFiles(t *testing.T) {
 			}
 		}
 		race(*rounds, all...)
-		table(fmt.Sprintf("create, start, delete; with %d driver files", driverFiles), all...)
+		table("create, start, delete; with all of NVIDIA's driver", all...)
 		for _, c := range all[1:3] {
-			goal("what "+c.name+" adds, as a share of what NVIDIA's runtime adds,", c.over(all[0])/all[3].over(all[0]), 0.25)
+			goal("what "+c.name+" adds, as a share of what NVIDIA's runtime adds,", c.over(all[0])/all[3].over(all[0]), 0.20)
 		}
+		goal("what a claim adds, as a share of what the hook adds,", all[4].over(all[0])/all[2].over(all[0]), 1)
 	})
 }

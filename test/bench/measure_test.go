@@ -15,7 +15,10 @@ import (
 	"accelgate/internal/testrig"
 )
 
-var rounds = flag.Int("rounds", 200, "rounds of each comparison; the slow ones take a share of it")
+var (
+	rounds = flag.Int("rounds", 200, "rounds of each comparison; the slow ones take a share of it")
+	other  = flag.String("other", "", "a directory with another build of the programs, to compare starts with")
+)
 
 // contender is one way of doing the work that is compared.
 type contender struct {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"accelgate/internal/sys/proc"
 	"accelgate/internal/testrig"
 )
 
@@ -55,6 +56,14 @@ func byHook(t *testing.T, host *testrig.Host, rootfs string, variables ...string
 	return s
 }
 
+// otherBuild returns the wrapper and the hook of the build that -other names.
+func otherBuild(t *testing.T, host *testrig.Host, variables ...string) []starter {
+	wrapper, hook := byWrapper(t, host, testrig.Busybox(t), variables...), byHook(t, host, testrig.Busybox(t), variables...)
+	wrapper.Path = *other + "/accelgate-runtime"
+	hook.bundle.Spec.Hooks.Prestart[0].Path = *other + "/accelgate-hook" //nolint:staticcheck // Docker still calls prestart
+	return []starter{wrapper, hook}
+}
+
 func (s starter) command(args ...string) *exec.Cmd {
 	command := s.Command(args...)
 	command.Env = s.env
@@ -62,12 +71,19 @@ func (s starter) command(args ...string) *exec.Cmd {
 }
 
 func (s starter) create() *exec.Cmd {
-	return s.command("create", "--bundle", s.bundle.Dir, s.bundle.ID)
+	return s.command("create", "--bundle", s.bundle.Dir, "--pid-file", s.bundle.Dir+"/pid", s.bundle.ID)
 }
 
+// cycle lets the container end before its delete. A forced delete of a live one would add runc's poll of 100 ms.
 func (s starter) cycle(t *testing.T) {
 	must(t, s.log, s.create())
+	text, _ := os.ReadFile(s.bundle.Dir + "/pid") // an empty program in runc's place writes none
+	pid, _ := strconv.Atoi(string(text))
+	process, _ := proc.Identify(pid)
 	must(t, s.log, s.command("start", s.bundle.ID))
+	if pid > 0 {
+		process.Wait(t.Context())
+	}
 	must(t, s.log, s.command("delete", "--force", s.bundle.ID))
 }
 
@@ -106,9 +122,13 @@ func TestDevicesOnly(t *testing.T) {
 			newStarter(t, passthrough(t), rootfs, "RUNTIME="+host.Runtime).timed(t, "a Go wrapper that does nothing"),
 			wrapper.timed(t, "accelgate-runtime"), hook.timed(t, "accelgate-hook"), peer.timed(t, "NVIDIA's runtime"),
 		}
+		if *other != "" {
+			others := otherBuild(t, ownHost(t, 8), request)
+			all = append(all, others[0].timed(t, "the other build's runtime"), others[1].timed(t, "the other build's hook"))
+		}
 		race(*rounds, all...)
 		table("create, start, delete; 1 of 8 devices", all...)
-		goal("the wrapper's ratio to runc", all[2].ratio(all[0]), 1.12)
+		goal("the wrapper's ratio over the one that does nothing", all[2].ratio(all[0])-all[1].ratio(all[0]), 0.05)
 		goal("the hook's ratio to runc", all[3].ratio(all[0]), 1.12)
 	})
 }
@@ -127,7 +147,7 @@ func TestNothingAsked(t *testing.T) {
 		}
 		race(3**rounds, all...)
 		table("three calls for a container that asks for nothing", all...)
-		goal("the added time a call, in ms,", all[1].over(all[0])/3, 0.5)
+		goal("the added time a call, in ms,", all[1].over(all[0])/3, 0.3)
 	})
 }
 

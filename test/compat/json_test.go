@@ -106,7 +106,10 @@ func TestOutputForPrograms(t *testing.T) {
 		upgrade(t)
 		var seen []string
 		for _, call := range calls {
-			seen = append(seen, keepsJSON(t, call, before[call], accelgate(t, strings.Fields(call)...).Must(t))...)
+			// The layout of a driver snapshot, and where it is mounted, are no part of the interface.
+			snapshot := regexp.MustCompile(`/drivers/[0-9a-f]+(/[a-z+]+/files|/files)?|/dev/.accelgate/driver|/.accelgate-driver`)
+			now := accelgate(t, strings.Fields(call)...).Must(t)
+			seen = append(seen, keepsJSON(t, call, snapshot.ReplaceAllString(before[call], "…"), snapshot.ReplaceAllString(now, "…"))...)
 			delete(before, call)
 		}
 		wantFieldsSeen(t, old, seen, "/status/status.go", "/status/processes.go", "/spark.go", "/devices/plan.go")

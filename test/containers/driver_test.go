@@ -13,7 +13,10 @@ func shell(script string) []string { return []string{"/bin/sh", "-c", script} }
 
 // toolkit#1326 (bare), toolkit#1526 (musl), sylabs/singularity#1351 (read-only)
 func TestImagesLoadTheDriver(t *testing.T) {
-	images := map[string]func(*testing.T) string{"debian": debianImage, "rhel": rhelImage, "bare": bareImage, "musl": muslImage}
+	images := map[string]func(*testing.T) string{
+		"debian": debianImage, "rhel": rhelImage, "musl": muslImage,
+		"bare": func(t *testing.T) string { return testrig.GlibcImage(t) },
+	}
 	variants := map[string]func(*testrig.Bundle){
 		"writable":  func(*testrig.Bundle) {},
 		"read-only": func(b *testrig.Bundle) { b.Spec.Root.Readonly = true },

@@ -3,7 +3,6 @@ package containers
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"testing"
 
 	"accelgate/internal/testrig"
@@ -13,41 +12,20 @@ import (
 // ownLibrary lies where the image's loader finds it only by the image's own cache.
 const ownLibrary = "libown.so.3"
 
-// addLoader compiles /bin/load into rootfs with its interpreter, and returns the host's libraries that it needs.
-func addLoader(t *testing.T, rootfs, compiler string) (libraries []string) {
-	testrig.Run(t, compiler, "-o", rootfs+"/bin/load", "../../testdata/programs/load.c").Must(t)
-	interpreter := regexp.MustCompile(`/[\w/-]*ld-[\w.-]+`).FindString(testrig.ReadFile(t, rootfs+"/bin/load"))
-	testrig.CopyFile(t, interpreter, rootfs+interpreter)
-	for _, match := range regexp.MustCompile(`=> (/\S+)`).FindAllStringSubmatch(testrig.Run(t, interpreter, "--list",
-		rootfs+"/bin/load").Must(t), -1) {
-		libraries = append(libraries, match[1])
-	}
-	return libraries
-}
-
 func muslImage(t *testing.T) string {
 	rootfs := testrig.Busybox(t)
-	addLoader(t, rootfs, "musl-gcc")
-	return rootfs
-}
-
-// bareImage has glibc, but no ldconfig and no /etc/ld.so.*.
-func bareImage(t *testing.T) string {
-	rootfs := testrig.Busybox(t)
-	for _, library := range addLoader(t, rootfs, "gcc") {
-		testrig.CopyFile(t, library, rootfs+library)
-	}
+	testrig.AddLoader(t, rootfs, "musl-gcc")
 	return rootfs
 }
 
 func debianImage(t *testing.T) string {
-	return addLoaderCache(t, bareImage(t), "/usr/local/lib", "include /etc/ld.so.conf.d/*.conf\n")
+	return addLoaderCache(t, testrig.GlibcImage(t), "/usr/local/lib", "include /etc/ld.so.conf.d/*.conf\n")
 }
 
 // rhelImage keeps libc in /usr/lib64, so nothing in it runs if its cache's entries are lost.
 func rhelImage(t *testing.T) string {
 	rootfs := testrig.Busybox(t)
-	for _, library := range addLoader(t, rootfs, "gcc") {
+	for _, library := range testrig.AddLoader(t, rootfs, "gcc") {
 		testrig.CopyFile(t, library, rootfs+"/usr/lib64/"+filepath.Base(library))
 	}
 	return addLoaderCache(t, rootfs, "/usr/lib64", "include ld.so.conf.d/*.conf\n")

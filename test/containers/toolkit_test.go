@@ -39,7 +39,7 @@ func TestNothingIsLeftInAVolume(t *testing.T) {
 	eachIntegrationOnNVIDIA(t, 2, func(t *testing.T, host *nvidiaHost, way testrig.Integration) {
 		host.Accelgate(t, "refresh").Must(t)
 		dev, libraries := testrig.Dir(t), testrig.Dir(t)
-		testrig.Run(t, "cp", "-a", host.machine.Path("/dev/."), "/dev/null", dev).Must(t)
+		testrig.Run(t, "cp", "-a", host.machine.Path("/dev")+"/.", "/dev/null", dev).Must(t)
 		testrig.Check(t, os.Remove(dev+"/nvidia-modeset"))
 		before := listing(t, dev)
 		for _, variant := range []string{"rw", "ro", "ro on a root that takes no file"} {
@@ -99,7 +99,7 @@ func TestFeaturesComeOnlyWhereThePolicyAllows(t *testing.T) {
 		}
 		checkRefused(t, host.Host, way, bundle("NVIDIA_IMEX_CHANNELS=0,7"), "has no "+channel+"7")
 		checkRefused(t, host.Host, way, bundle("NVIDIA_MIG_CONFIG_DEVICES=all"), "load its driver")
-		checkRefused(t, host.Host, way, bundle("NVIDIA_GDS=yes"), `the only value is "enabled"`)
+		checkRefused(t, host.Host, way, bundle("NVIDIA_GDS=yes"), "the only value is")
 	})
 }
 

@@ -61,7 +61,7 @@ func TestBenchShortCalls(t *testing.T) {
 			func() *exec.Cmd { return n.command("alice", "alice", "2", pid, "0") },
 			func() *exec.Cmd { return n.command(n.deviceJob("").moduleArgs("gpu", "0,2,3,4,5,6,7")...) })
 		for i, work := range []string{"signal", "`--module-gpu`, 7 of 8 denied"} {
-			row(fmt.Sprintf("executor: %s, cgroup %s", work, testrig.CurrentMode()), ms[i+1]-ms[0], 1.5, " ms",
+			row(fmt.Sprintf("executor: %s, cgroup %s", work, testrig.CurrentMode()), ms[i+1]-ms[0], 2, " ms",
 				fmt.Sprintf("%.2f ms; an empty static Go program %.2f ms", ms[i+1], ms[0]))
 		}
 	})

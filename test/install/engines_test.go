@@ -26,10 +26,7 @@ type engine struct {
 // installPrograms puts the programs where the packages do, for one Isolated test.
 func installPrograms(t *testing.T) {
 	t.Helper()
-	testrig.Overlay(t, "/usr")
-	for _, name := range []string{"accelgate", "accelgate-hook", "accelgate-runtime"} {
-		testrig.CopyFile(t, testrig.Program(t, name), "/usr/bin/"+name)
-	}
+	testrig.InstallPrograms(t)
 	testrig.CopyFile(t, testrig.Program(t, "container-executor"), executor)
 }
 

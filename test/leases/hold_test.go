@@ -176,3 +176,17 @@ func TestUsageHasTrueEndTimesAndOutlivesTheStateDirectory(t *testing.T) {
 		host.Accelgate(t, "usage", "--until", "soon").MustFail(t, "is not a time")
 	})
 }
+
+func TestJoiningARunGainsNoTime(t *testing.T) {
+	t.Parallel()
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host := testrig.NewHost(t, 1, 0)
+		run := testrig.Start(t, host.Command(t, "run", "--devices", "gpu:1", "--", "sh", "-c", "sleep 6; echo $ACCELGATE_LEASE; sleep 1000"))
+		testrig.Eventually(t, "the token", func() bool { return strings.HasSuffix(run.Output(), "\n") })
+		host.Tables = "[allocation]\nmax_time = '6s'" // the first job began with no limit, and so stops nobody
+		host.Save(t)
+		member := host.Command(t, "run", "--devices", "gpu:1", "--", "sleep", "5")
+		member.Env = append(member.Env, "ACCELGATE_LEASE="+strings.TrimSpace(run.Output()))
+		testrig.Finish(t, member).MustFail(t, "its time limit")
+	})
+}

@@ -66,6 +66,15 @@ func TestUnderSudo(t *testing.T) {
 				t.Errorf("the lease is not alice's:\n%s", status)
 			}
 		})
+		t.Run("she is no monitor", func(t *testing.T) {
+			h.Tables = "[policy]\nallow_monitor = true"
+			h.Save(t)
+			asAlice(t, home, run+"--devices gpu=all+monitor -- true").MustFail(t, "not for users of sudo")
+			h.Accelgate(t, "run", "--devices", "gpu=all+monitor", "--", "true").Must(t)
+			if log := testrig.ReadFile(t, h.StateDir+"/audit.log"); !strings.Contains(log, `"event":"monitor"`) {
+				t.Errorf("root's monitor is not logged:\n%s", log)
+			}
+		})
 		t.Run("her umask applies only to the command", func(t *testing.T) {
 			asAlice(t, home, "umask 777; "+run+"--devices gpu:1 -- accelgate status").Must(t)
 		})

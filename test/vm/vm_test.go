@@ -19,10 +19,15 @@ import (
 	"accelgate/test/install/manual"
 )
 
+// root is the Debian that the machine is made of. DEBIAN_SUITE=forky gives it current engines.
+func root() string {
+	return strings.TrimSuffix(testrig.Cache+"/debian-root-"+os.Getenv("DEBIAN_SUITE"), "-")
+}
+
 func TestInAVirtualMachine(t *testing.T) {
 	work := testrig.Dir(t)
 	disk, payload := work+"/disk.img", work+"/payload"
-	testrig.Run(t, "cp", "--sparse=always", testrig.Cache+"/vm-disk.img", disk).Must(t)
+	testrig.Run(t, "cp", "--sparse=always", root()+".img", disk).Must(t)
 
 	testrig.CopyFile(t, newest(t, testrig.Root(t)+"/dist/accelgate_*_amd64.deb"), payload+"/dist/accelgate_0_amd64.deb")
 	testrig.CopyFile(t, testrig.Probe(t), payload+"/probe")
@@ -50,7 +55,7 @@ func boot(t *testing.T, disk, payload, console string) string {
 	qemu := exec.Command("qemu-system-x86_64", "-accel", cmp.Or(os.Getenv("QEMU_ACCEL"), "tcg"), "-smp", "1", "-m", "2048",
 		"-nodefaults", "-display", "none", "-no-reboot", "-serial", "file:"+console, "-serial", "stdio", "-device", "virtio-rng-pci",
 		"-drive", "if=virtio,format=raw,cache=unsafe,file="+disk, "-drive", "if=virtio,format=raw,readonly=on,file="+payload,
-		"-kernel", newest(t, testrig.Cache+"/debian-root/boot/vmlinuz-*"), "-initrd", newest(t, testrig.Cache+"/debian-root/boot/initrd.img-*"),
+		"-kernel", newest(t, root()+"/boot/vmlinuz-*"), "-initrd", newest(t, root()+"/boot/initrd.img-*"),
 		"-append", "root=/dev/vda rw console=ttyS0 quiet mitigations=off panic=-1 systemd.unit=guest-tests.service systemd.default_timeout_start_sec=600 accelgate.test-vm")
 	var output bytes.Buffer
 	qemu.Stdout = io.MultiWriter(&output, t.Output())
