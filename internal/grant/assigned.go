@@ -60,7 +60,10 @@ func Offered(cfg *config.Config, inv devices.Inventory) (offered []devices.Devic
 	return slices.DeleteFunc(Schedulable(cfg, inv), func(device devices.Device) bool {
 		_, isDrained := v.drains.Of(device)
 		at := slices.IndexFunc(inv.Devices, func(d devices.Device) bool { return d.Key() == device.Key() })
-		return isDrained || slices.ContainsFunc(v.scopeOf(nil).usage.Holders(at), func(l *lease.Lease) bool { return !l.IsClaim() })
+		// The scheduler knows of a claim's devices, unless that claim has been deleted.
+		return isDrained || slices.ContainsFunc(v.scopeOf(nil).usage.Holders(at), func(l *lease.Lease) bool {
+			return !l.IsClaim() || lease.Closed(cfg, l.Key)
+		})
 	}), nil
 }
 

@@ -81,10 +81,10 @@ func (a *attempt) take() (granted []devices.Device, err error) {
 			return refusal
 		}
 		granted = r.granted()
+		ledger.LogMonitor(mine, r.marked(monitored))
 		if alone, together := r.toLease(); len(alone)+len(together) > 0 {
 			return ledger.Grant(mine, alone, together)
 		}
-		ledger.LogMonitor(mine, granted)
 		return nil
 	})
 	if err != nil {

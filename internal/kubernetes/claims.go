@@ -68,7 +68,7 @@ func (d *driver) prepare(claim *resource.ResourceClaim) (prepared []kubeletplugi
 	}
 	holder := holderOf(claim)
 	var members []cdi.ClaimDevice
-	var toLease []devices.Device
+	var toLease, monitored []devices.Device
 	for _, result := range claim.Status.Allocation.Devices.Results {
 		if result.Driver != DriverName {
 			continue
@@ -83,12 +83,17 @@ func (d *driver) prepare(claim *resource.ResourceClaim) (prepared []kubeletplugi
 			member.Lease, toLease = holder.Key, append(toLease, member.Device)
 		} else if member.Name += "-admin"; !cfg.Policy.AllowMonitor {
 			return nil, errors.New("admin access opens devices whoever holds them, and this node does not allow that; set policy.allow_monitor = true")
+		} else {
+			monitored = append(monitored, member.Device)
 		}
 		members = append(members, member)
 		prepared = append(prepared, kubeletplugin.Device{
 			Requests: []string{result.Request}, PoolName: result.Pool, DeviceName: result.Device,
 			CDIDeviceIDs: []string{cdi.ClaimDeviceID(string(claim.UID), member)},
 		})
+	}
+	if err := lease.Monitored(cfg, holder, monitored); err != nil {
+		return nil, err
 	}
 	taken, err := take(cfg, holder, toLease)
 	if err != nil {
@@ -163,10 +168,10 @@ func (d *driver) releaseVanished(ctx context.Context) {
 	}
 	for _, held := range ledger.Live() {
 		uid, isClaim := strings.CutPrefix(held.Key, claimKeyPrefix)
-		if !isClaim || lease.HasUsers(cfg, held.Key) || !d.isGone(ctx, held, uid) {
+		if !isClaim || !d.isGone(ctx, held, uid) {
 			continue
 		}
-		if lease.CloseToUsers(cfg, held.Key) != nil || lease.HasUsers(cfg, held.Key) { // one may have started meanwhile
+		if lease.CloseToUsers(cfg, held.Key) != nil || lease.HasUsers(cfg, held.Key) {
 			continue
 		}
 		slog.Info("released the devices of a claim that is gone", "namespace", held.Namespace, "claim", held.Name, "error", d.unprepare(uid))

@@ -18,7 +18,7 @@ import (
 const (
 	// No file changes when a device's node goes, or a holder is killed, so the driver also looks this often.
 	lookInterval  = time.Second
-	sweepInterval = 10 * time.Second
+	sweepInterval = 15 * time.Second
 	// Changes that come faster than this are published together.
 	settleTime = 20 * time.Millisecond
 )

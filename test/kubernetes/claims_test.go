@@ -92,6 +92,9 @@ func testOtherWaysToClaim(t *testing.T, n *node) {
 	if leases := n.Leases(t); len(leases) != 2 {
 		t.Errorf("want the two claims' leases, and none for admin access: %+v", leases)
 	}
+	if log := testrig.ReadFile(t, n.StateDir+"/audit.log"); !strings.Contains(log, `"event":"monitor"`) {
+		t.Errorf("admin access is not logged:\n%s", log)
+	}
 }
 
 func testQuota(t *testing.T, n *node) {

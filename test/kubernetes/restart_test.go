@@ -35,12 +35,12 @@ func testRestarts(t *testing.T, n *node) {
 	n.crash(t, "lasts", func() { n.Accelgate(t, "run", "--devices", "gpu=1", "--", "true").MustFail(t, "gpu=1") })
 	n.checkProbe(t, n.output(t, "lasts"), "gpu-1")
 
-	// A tenant deletes a claim from under its pod. The next driver sweeps before it publishes, and must keep the lease.
+	// A tenant deletes a claim from under its pod. The next driver sweeps before it publishes, and must keep the lease and withdraw the GPU.
 	n.Kubectl(t, "patch", "resourceclaim", "lasts", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`).Must(t)
 	n.Kubectl(t, "delete", "resourceclaim", "lasts").Must(t)
 	n.killDriver(t)
 	n.Accelgate(t, "drain", "gpu=0").Must(t)
-	n.awaitOffer(t, "gpu-1 gpu-2 gpu-3")
+	n.awaitOffer(t, "gpu-2 gpu-3")
 	n.Accelgate(t, "run", "--devices", "gpu=1", "--", "true").MustFail(t, "gpu=1")
 
 	// The pod goes while neither the kubelet nor the driver can learn of it. A kubelet without its checkpoint never unprepares it.

@@ -171,5 +171,13 @@ func checkHostKeepsItsDevice(t *testing.T, host *testrig.Host) {
 	if ended := startJob(t, host, exec.Command("srun", "--gres=gpu:1")).Wait(); ended.Code == 0 || ended.Stdout != "" {
 		t.Errorf("a job ran on a GPU that the host holds: %s", ended)
 	}
+	mark := testrig.Dir(t) + "/ran"
+	testrig.Run(t, "sbatch", "--gres=gpu:1", "--chdir=/", "--output=/dev/null", "--wrap=touch "+mark).Must(t)
+	testrig.Eventually(t, "the batch job to be requeued", func() bool {
+		return testrig.Run(t, "squeue", "--noheader", "--Format=RestartCnt:1,StateCompact:2").Stdout == "1PD\n"
+	})
+	if _, err := os.Stat(mark); err == nil {
+		t.Error("a batch job ran on a GPU that the host holds")
+	}
 	testrig.Eventually(t, "the node to be idle, and not drained", func() bool { return testrig.Run(t, "sinfo", "-h", "-o", "%t").Stdout == "idle\n" })
 }

@@ -68,6 +68,17 @@ func (l *Ledger) LogMonitor(holder *Lease, opened []devices.Device) {
 	l.events = append(l.events, logged)
 }
 
+// Monitored is LogMonitor for a caller that changes nothing else.
+func Monitored(cfg *config.Config, holder Holder, opened []devices.Device) error {
+	if len(opened) == 0 {
+		return nil
+	}
+	return Update(cfg, func(ledger *Ledger) error {
+		ledger.LogMonitor(&Lease{Holder: holder.sanitized()}, opened)
+		return nil
+	})
+}
+
 // Refused logs a refusal and returns its cause, which may be nil. A log that
 // cannot be written must not hide the cause, so that failure is dropped.
 func Refused(cfg *config.Config, holder Holder, request string, cause error) error {

@@ -26,7 +26,7 @@ func NoteUser(cfg *config.Config, key, name, cgroupDir string) error {
 		return err
 	}
 	err := safefs.WriteFile(filepath.Join(usersDir(cfg, key), "by-"+url.PathEscape(name)), []byte(cgroupDir), 0o644)
-	if _, statErr := os.Stat(filepath.Join(usersDir(cfg, key), closedMark)); err == nil && statErr == nil {
+	if err == nil && Closed(cfg, key) {
 		return errors.New("the claim has been deleted; delete the pod, and create it again")
 	}
 	return err
@@ -39,6 +39,12 @@ func CloseToUsers(cfg *config.Config, key string) error {
 		return err
 	}
 	return safefs.WriteFile(filepath.Join(usersDir(cfg, key), closedMark), nil, 0o644)
+}
+
+// Closed reports whether CloseToUsers has been called.
+func Closed(cfg *config.Config, key string) bool {
+	_, err := os.Stat(filepath.Join(usersDir(cfg, key), closedMark))
+	return err == nil
 }
 
 // HasUsers reports whether any of those containers runs. In doubt it says yes.

@@ -2,6 +2,7 @@ package driverfiles
 
 import (
 	"bytes"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +17,9 @@ const (
 	retiredName = ".retired"
 	// gracePeriod covers a container start that has planned with a snapshot and not yet mounted it.
 	gracePeriod = time.Hour
+	// With user namespaces, any user decides how many mount tables there are, and how large.
+	maxTableBytes = 16 << 20
+	searchTimeout = 2 * time.Second
 )
 
 // collectGarbage removes the snapshots that have been out of date for a while and that
@@ -46,7 +50,7 @@ func collectGarbage(dir string, current []string) {
 	}
 }
 
-// unmounted returns the snapshots whose name is in no process's mount table.
+// unmounted returns the snapshots whose name is in no process's mount table. In doubt it returns none.
 func unmounted(snapshots []string) []string {
 	if len(snapshots) == 0 {
 		return nil
@@ -55,14 +59,16 @@ func unmounted(snapshots []string) []string {
 	if len(processes) == 0 {
 		return nil
 	}
-	seen := map[string]bool{}
+	seen, begun := map[string]bool{}, time.Now()
 	for _, process := range processes {
 		namespace, err := os.Readlink(process + "/ns/mnt")
 		if err == nil && seen[namespace] {
 			continue
 		}
-		table, err := os.ReadFile(process + "/mountinfo")
-		if err != nil {
+		table, err := readTable(process + "/mountinfo")
+		if len(table) > maxTableBytes || time.Since(begun) > searchTimeout {
+			return nil
+		} else if err != nil {
 			continue // it has ended
 		}
 		seen[namespace] = true
@@ -71,4 +77,14 @@ func unmounted(snapshots []string) []string {
 		})
 	}
 	return snapshots
+}
+
+// readTable reads one byte more than the limit, if there is one.
+func readTable(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, maxTableBytes+1))
 }
