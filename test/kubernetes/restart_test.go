@@ -74,17 +74,16 @@ func testQueueThroughRestarts(t *testing.T, n *node) {
 	for i := range pods {
 		name := fmt.Sprint("queued-", i)
 		manifest += claim(name, gpuRequest("")) + pod{
-			name: name, script: n.probe() + "; set -e; mark=/marks/$(basename /dev/nvidia[0-9]); mkdir $mark; sleep 2; rmdir $mark",
-			spec: fmt.Sprintf("volumes: [{name: marks, hostPath: {path: %s}}],", marks), container: "volumeMounts: [{name: marks, mountPath: /marks}],",
+			restart: "OnFailure", name: name,
+			script: n.probe() + "; set -e; mark=/marks/$(basename /dev/nvidia[0-9]); mkdir $mark; sleep 2; rmdir $mark",
+			spec:   fmt.Sprintf("volumes: [{name: marks, hostPath: {path: %s}}],", marks), container: "volumeMounts: [{name: marks, mountPath: /marks}],",
 		}.claiming().manifest(t)
 	}
 	n.Apply(t, manifest).Must(t)
-	awaitEnded := func(count int) (phases string) {
+	awaitEnded := func(count int) {
 		n.AwaitThat(t, fmt.Sprint(count, " pods to end"), func(output string) bool {
-			phases = output
-			return strings.Count(output, "Succeeded")+strings.Count(output, "Failed") >= count
+			return strings.Count(output, "Succeeded") >= count
 		}, "pods", "-o", "jsonpath={.items[*].status.phase}")
-		return phases
 	}
 	for ended := 1; ended < pods-2; ended += 4 {
 		awaitEnded(ended)
@@ -95,8 +94,15 @@ func testQueueThroughRestarts(t *testing.T, n *node) {
 			n.Kubelet.Start(t)
 		}
 	}
-	if phases := awaitEnded(pods); strings.Contains(phases, "Failed") {
-		t.Errorf("pods failed: %s", n.Kubectl(t, "get", "pods"))
+	awaitEnded(pods)
+	// containerd gives up a start whose kubelet is killed. That is the only failure that a pod may have had.
+	failures := n.Kubectl(t, "get", "pods", "-o", `jsonpath={range .items[*]}{.status.containerStatuses[0].lastState.terminated}{"\n"}{end}`).Must(t)
+	for failure := range strings.Lines(failures) {
+		if failure != "\n" && (!strings.Contains(failure, "StartError") || strings.Contains(failure, "accelgate-hook:")) {
+			t.Errorf("a pod failed: %s", failure)
+		} else if failure != "\n" {
+			t.Log(failure)
+		}
 	}
 	for i := range pods {
 		output := n.Kubectl(t, "logs", fmt.Sprint("queued-", i)).Must(t)
