@@ -80,7 +80,8 @@ func TestUnderSudo(t *testing.T) {
 		})
 		t.Run("she can open the terminal that sudo makes", func(t *testing.T) {
 			testrig.WriteFile(t, "/etc/sudoers", "Defaults use_pty\n"+testrig.ReadFile(t, "/etc/sudoers"), 0o440)
-			output := asAlice(t, home, `script -qec "`+run+`--devices gpu:1 -- sh -c 'echo logged >/dev/stderr'" /dev/null </dev/null`)
+			// At the end of its input, script would type an end-of-file character, which sudo may echo. This pipe never ends.
+			output := asAlice(t, home, `mkfifo keys; script -qec "`+run+`--devices gpu:1 -- sh -c 'echo logged >/dev/stderr'" /dev/null <>keys`)
 			equal(t, "the output", strings.TrimSpace(output.Must(t)), "logged")
 		})
 		t.Run("she keeps her environment, and cannot read root's files into it", func(t *testing.T) {
