@@ -92,14 +92,14 @@ func (d *driver) prepare(claim *resource.ResourceClaim) (prepared []kubeletplugi
 			CDIDeviceIDs: []string{cdi.ClaimDeviceID(string(claim.UID), member)},
 		})
 	}
-	if err := lease.Monitored(cfg, holder, monitored); err != nil {
-		return nil, err
-	}
 	taken, err := take(cfg, holder, toLease)
 	if err != nil {
 		return nil, err
 	}
-	if err = (cdi.Source{Config: cfg, Inventory: inv, Hook: d.hook}).WriteClaim(d.specDir, string(claim.UID), members); err != nil && taken {
+	if err = lease.Monitored(cfg, holder, monitored); err == nil {
+		err = cdi.Source{Config: cfg, Inventory: inv, Hook: d.hook}.WriteClaim(d.specDir, string(claim.UID), members)
+	}
+	if err != nil && taken {
 		err = errors.Join(err, lease.Drop(cfg, holder.Key, nil))
 	}
 	return prepared, err

@@ -2,6 +2,7 @@ package driverfiles
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -59,14 +60,14 @@ func unmounted(snapshots []string) []string {
 	if len(processes) == 0 {
 		return nil
 	}
-	seen, begun := map[string]bool{}, time.Now()
+	seen, deadline := map[string]bool{}, time.Now().Add(searchTimeout)
 	for _, process := range processes {
 		namespace, err := os.Readlink(process + "/ns/mnt")
 		if err == nil && seen[namespace] {
 			continue
 		}
-		table, err := readTable(process + "/mountinfo")
-		if len(table) > maxTableBytes || time.Since(begun) > searchTimeout {
+		table, err := readTable(process+"/mountinfo", deadline)
+		if len(table) > maxTableBytes || !time.Now().Before(deadline) {
 			return nil
 		} else if err != nil {
 			continue // it has ended
@@ -79,12 +80,21 @@ func unmounted(snapshots []string) []string {
 	return snapshots
 }
 
-// readTable reads one byte more than the limit, if there is one.
-func readTable(path string) ([]byte, error) {
+// readTable stops once it is past the size limit or the deadline. The kernel can take long over each line.
+func readTable(path string, deadline time.Time) (table []byte, err error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, maxTableBytes+1))
+	for part := make([]byte, 4096); len(table) <= maxTableBytes && time.Now().Before(deadline); {
+		size, err := file.Read(part)
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		table = append(table, part[:size]...)
+	}
+	return table, nil
 }

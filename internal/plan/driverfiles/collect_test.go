@@ -1,9 +1,15 @@
 package driverfiles
 
-import "testing"
+import (
+	"testing"
+	"time"
+)
 
-func TestAnEndlessMountTableIsReadOnlyToItsLimit(t *testing.T) {
-	if table, err := readTable("/dev/zero"); err != nil || len(table) != maxTableBytes+1 {
+func TestAnEndlessMountTableIsReadOnlyToItsLimits(t *testing.T) {
+	if table, err := readTable("/dev/zero", time.Now().Add(time.Hour)); err != nil || len(table) != maxTableBytes+4096 {
+		t.Error(len(table), err)
+	}
+	if table, err := readTable("/dev/zero", time.Now()); err != nil || len(table) > 0 {
 		t.Error(len(table), err)
 	}
 }
