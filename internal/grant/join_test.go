@@ -1,6 +1,7 @@
 package grant
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -47,6 +48,34 @@ func TestNobodyJoinsALeaseWhoseTimeIsUp(t *testing.T) {
 	h.joins("a", "", "gpu:1")
 	testrig.Check(t, lease.StopMembers(h.cfg, "a", "its time is up"))
 	if got := h.joins("late", "a", "gpu=0"); !strings.Contains(got, "not the token of a live lease") {
+		t.Error(got)
+	}
+}
+
+func TestALateCancelLeavesAnotherUsersHoldOfTheSameName(t *testing.T) {
+	h := newHost(t, 1, 0)
+	hold := func(owner string) {
+		_, err := Take(h.cfg, h.inv, h.request("gpu:1"), lease.Holder{Key: "hold:demo", Owner: owner, Lasting: true, Token: owner})
+		testrig.Check(t, err)
+	}
+	hold("bob")
+	stale, err := lease.Read(h.cfg)
+	testrig.Check(t, errors.Join(err, lease.Drop(h.cfg, "hold:demo", nil)))
+	hold("alice")
+	h.joins("member", "alice", "gpu=0")
+	testrig.Check(t, stale.Stop(h.cfg, stale.Live(), "cancelled"))
+	if now, err := lease.Read(h.cfg); err != nil || len(now.Live()) != 2 {
+		t.Errorf("want alice's hold and its member: %v, %v", now.Live(), err)
+	}
+}
+
+func TestNobodyTakesAWaitersPlaceByItsName(t *testing.T) {
+	h := newHost(t, 2, 0)
+	h.gets("first", "gpu:1", "gpu=1")
+	h.queues("big", "gpu:2", "1 of 2 free")
+	thief := h.holder("thief")
+	thief.Key = "big"
+	if got := outcome(Take(h.cfg, h.inv, h.request("gpu:1"), thief)); !strings.Contains(got, "in use by a command that waits") {
 		t.Error(got)
 	}
 }

@@ -61,6 +61,9 @@ func (l *Ledger) Begin(holder Holder, request string) (*Lease, error) {
 // another live container: the runtime is about to reject the duplicate id, and the
 // first container must keep its devices.
 func (l *Ledger) Supersede(lease *Lease) error {
+	if waiter := l.Waiter(lease.Key); waiter != nil && waiter.Pid != lease.Pid {
+		return fmt.Errorf("the name %q is in use by a command that waits; choose another name", lease.Container)
+	}
 	old := l.Find(lease.Key)
 	if old == nil {
 		return nil

@@ -50,12 +50,14 @@ func (l *Ledger) Stop(cfg *config.Config, targets []*Lease, reason string) error
 	err := Update(cfg, func(ledger *Ledger) error {
 		for _, target := range targets {
 			ledger.Waiter(target.Key) // notes that it has ended
-			if held := ledger.Find(target.Key); held != nil && (held.Lasting || held.Kept()) {
+			if held := ledger.Find(target.Key); held != nil && held.Owner == target.Owner && (held.Lasting || held.Kept()) {
 				held.state = dead
 			}
 		}
 		for _, target := range targets {
-			late = append(late, without(living(ledger.Members(target)), late)...)
+			// The name may have passed to another user during the grace period.
+			members := slices.DeleteFunc(living(ledger.Members(target)), func(m *Lease) bool { return m.Owner != target.Owner })
+			late = append(late, without(members, late)...)
 		}
 		return nil
 	})

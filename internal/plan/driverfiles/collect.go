@@ -63,7 +63,8 @@ func unmounted(snapshots []string) []string {
 	seen, deadline := map[string]bool{}, time.Now().Add(searchTimeout)
 	for _, process := range processes {
 		namespace, err := os.Readlink(process + "/ns/mnt")
-		if err == nil && seen[namespace] {
+		root, _ := os.Readlink(process + "/root") // a table leaves out the mounts outside its process's root
+		if namespace += root; err == nil && seen[namespace] {
 			continue
 		}
 		table, err := readTable(process+"/mountinfo", deadline)
