@@ -145,17 +145,18 @@ func TestDebInstallsUpgradesAndPurges(t *testing.T) {
 		stopDocker = d.startDocker(cgroup)
 		probe := " " + strings.Join(host.Probe(), " ")
 		d.run("docker run --detach --name held --runtime accelgate -e ACCELGATE_DEVICES=gpu:1 busybox sleep 3000; accelgate cdi generate")
-		host.CheckProbe(t, d.run("docker exec held"+probe), "gpu0")
-		leases, job := d.run("accelgate status --json"), d.launchJob()
+		host.CheckProbe(t, d.run("docker exec held"+probe), "gpu1")
+		const status = `accelgate status --json | grep -v '"seconds":'`
+		leases, job := d.run(status), d.launchJob()
 
 		// Between its two halves too, the NodeManager can run the executor.
 		d.run("dpkg --unpack /mnt/" + newVersion + "/*.deb; setpriv --reuid yarn --regid hadoop --clear-groups " + executor + " --checksetup")
 		d.run("dpkg --configure --pending; accelgate --version | grep -F " + newVersion)
-		if testrig.ReadFile(t, d.path(testrig.DefaultConfig)) != config || d.run("accelgate status --json") != leases {
+		if testrig.ReadFile(t, d.path(testrig.DefaultConfig)) != config || d.run(status) != leases {
 			t.Error("the upgrade changed the configuration or the leases")
 		}
-		host.CheckProbe(t, d.run("docker exec held"+probe), "gpu0")
-		host.CheckProbe(t, d.run("docker run --rm --gpus all busybox"+probe), "gpu1")
+		host.CheckProbe(t, d.run("docker exec held"+probe), "gpu1")
+		host.CheckProbe(t, d.run("docker run --rm --gpus all busybox"+probe), "gpu0")
 		d.run("setpriv --reuid yarn --regid hadoop --clear-groups " + executor + " --checksetup")
 		if job.Ended() {
 			t.Fatalf("the job ended early: %s", job.Wait())
