@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -53,7 +52,7 @@ func refuseSpacedWait(c *cli.Context) error {
 
 // admitWaiting is pipeline.Admit for a command that has --wait. It also returns the config that was in force at the grant.
 func admitWaiting(c *cli.Context, cfg *config.Config, caller *sandbox.Caller, workload pipeline.Workload) (devices.Plan, *config.Config, error) {
-	if caller != nil && slices.ContainsFunc(workload.Request, func(item devices.Item) bool { return item.Qualifiers.Monitor }) {
+	if caller != nil && workload.Request.Monitors() {
 		return devices.Plan{}, cfg, fmt.Errorf("+monitor opens other users' devices, so it is not for users of sudo; %s", asRootAdvice)
 	}
 	if wait, _ := c.Generic("wait").(*waitValue); wait.waits {

@@ -16,6 +16,9 @@ import (
 // The pause container keeps a process in it for as long as the pod runs.
 func (c Container) PodCgroup() string {
 	uid, path := c.Spec.Pod().UID, c.Spec.Linux.CgroupsPath
+	if uid == "" {
+		return ""
+	}
 	parent := filepath.Dir(filepath.Clean(path))
 	if slice, _, bySystemd := strings.Cut(path, ":"); bySystemd {
 		// The slice a-b.slice is in a.slice, and a hyphen of the uid is written as an underscore.
@@ -27,7 +30,7 @@ func (c Container) PodCgroup() string {
 	}
 	// Some engines let an image set annotations, but none lets it choose its cgroup.
 	group, known := cgroup.At(parent)
-	if uid == "" || !known || !filepath.IsAbs(parent) || !strings.HasSuffix(strings.TrimSuffix(parent, ".slice"), "pod"+uid) {
+	if !known || !filepath.IsAbs(parent) || !strings.HasSuffix(strings.TrimSuffix(parent, ".slice"), "pod"+uid) {
 		return ""
 	}
 	return group.Dir

@@ -121,7 +121,7 @@ func (h Host) unlinkGPUsHook(engine Engine) (steps []Step) {
 		return nil
 	}
 	steps = append(steps, remove(h.gpusLink(engine)))
-	if other := map[Engine]Engine{Docker: Containerd, Containerd: Docker}[engine]; engine != Docker && h.gpusLinkIsOurs(other) {
+	if engine == Containerd && h.gpusLinkIsOurs(Docker) {
 		return steps
 	}
 	before := len(steps)

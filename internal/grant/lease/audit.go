@@ -94,10 +94,15 @@ func Refused(cfg *config.Config, holder Holder, request string, cause error) err
 	if fullOfRefusals(path) {
 		path = filepath.Join(cfg.StateDir, "refusals.log")
 	}
-	_ = locked(cfg, func(tx transaction) error { return audited(tx, path, []event{refusal}, func() error { return nil }) })
+	_ = logOnly(cfg, path, refusal)
 	// A refusal saves nothing. But the time for which a lease is kept starts only once its holder's death is saved.
 	_ = visit(cfg, func(l *Lease) bool { return l.Keep > 0 && l.ended == 0 }, func(lease *Lease) { lease.Alive() })
 	return cause
+}
+
+// logOnly logs events that go with no change of the ledger.
+func logOnly(cfg *config.Config, path string, events ...event) error {
+	return locked(cfg, func(tx transaction) error { return audited(tx, path, events, func() error { return nil }) })
 }
 
 func auditPath(cfg *config.Config) string { return filepath.Join(cfg.StateDir, "audit.log") }

@@ -95,7 +95,7 @@ func logCancel(cfg *config.Config, targets []*Lease, reason string) {
 		logged.Reason = plain(reason, maxAuditText)
 		events = append(events, logged)
 	}
-	_ = locked(cfg, func(tx transaction) error { return audited(tx, auditPath(cfg), events, func() error { return nil }) })
+	_ = logOnly(cfg, auditPath(cfg), events...)
 }
 
 // terminate asks a holder to end. `accelgate run` passes the signal on to its command.
