@@ -48,15 +48,11 @@ func completeCDI(c call, s state) error {
 	if own, err := live.ownCgroup(); err == nil && proc.HostRoot() { // otherwise the process alone keeps the lease
 		holder.Cgroup = own.top
 	}
-	plan, err := live.Admit(cfg, ocispec.ContainerRequest{Request: request, Token: spec.Token()}, holder, true)
+	plan, err := live.admit(cfg, ocispec.ContainerRequest{Request: request, Token: spec.Token()}, holder, proc.HostRoot())
 	if err != nil {
 		return err
 	}
-	if err := live.applyBesideCDI(cfg, plan, "run accelgate cdi generate"); err != nil || !proc.HostRoot() {
-		return err
-	}
-	startAwait(cfg, holder.Key)
-	return nil
+	return live.applyBesideCDI(cfg, plan, "run accelgate cdi generate")
 }
 
 // applyBesideCDI applies the parts of a plan that a CDI spec does not have. fix is the advice if that spec is stale.

@@ -7,9 +7,12 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"accelgate/config"
 	"accelgate/devices"
 	"accelgate/hook/internal/inject"
 	"accelgate/hook/internal/workload"
+	"accelgate/internal/apply/ocispec"
+	"accelgate/internal/grant/lease"
 )
 
 // liveContainer is a container whose first process waits for the hooks.
@@ -45,6 +48,15 @@ func (c liveContainer) contains(pid int) bool {
 	}
 	other, err := os.Stat(mountNamespace(pid))
 	return err == nil && os.SameFile(own, other)
+}
+
+// admit grants the request. With awaited, it has the end of a lease logged.
+func (c liveContainer) admit(cfg *config.Config, wanted ocispec.ContainerRequest, holder lease.Holder, awaited bool) (devices.Plan, error) {
+	if awaited && wanted.TakesLease() {
+		ready := startAwait(cfg, holder.Key)
+		defer ready()
+	}
+	return c.Admit(cfg, wanted, holder, true)
 }
 
 func (c liveContainer) inject(nodes []devices.Node, mounts, procMounts []devices.Mount) error {

@@ -72,7 +72,7 @@ func (c liveContainer) grant(cfg *config.Config, wanted ocispec.ContainerRequest
 		return err
 	}
 	c.Extend = served != nil // a CDI name came first
-	plan, err := c.Admit(cfg, wanted, holder, true)
+	plan, err := c.admit(cfg, wanted, holder, served == nil)
 	if err != nil {
 		return err
 	}
@@ -81,9 +81,6 @@ func (c liveContainer) grant(cfg *config.Config, wanted ocispec.ContainerRequest
 	}
 	if err := memorylimit.Apply(cfg, plan.MemoryLimit, own.top); err != nil {
 		return err
-	}
-	if served == nil && len(plan.Devices) > 0 {
-		startAwait(cfg, holder.Key)
 	}
 	return own.allow(plan.Nodes)
 }

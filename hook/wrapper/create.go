@@ -41,11 +41,11 @@ func create(c call, cfg *config.Config, configErr error) error {
 	// The lease is tied to our pid, which the runtime inherits by exec, and then to the container's cgroup.
 	holder := container.Holder()
 	holder.Alias, holder.Pid, holder.Cgroup = c.alias(), os.Getpid(), c.futureCgroup(bundle.Spec)
-	leases := !wanted.Request.OnlyMonitors() || wanted.Token != ""
-	if !leases {
+	pod := container.PodCgroup()
+	if !wanted.TakesLease() {
 		// If these fail, at worst a dead lease is revived or a finished one stays, and a device idles.
 		_ = lease.Sweep(cfg, holder.Key, holder.Cgroup)
-		if pod := container.PodCgroup(); pod != "" && bundle.Pod().FirstStart {
+		if pod != "" && bundle.Pod().FirstStart {
 			_ = lease.EndFinishedIn(cfg, pod)
 		}
 	}
@@ -53,8 +53,9 @@ func create(c call, cfg *config.Config, configErr error) error {
 		return bundle.Restore()
 	}
 	var plan devices.Plan
-	if pod := container.PodCgroup(); leases && pod != "" && proc.HostRoot() {
-		holder.Alias, holder.Cgroup, leases = c.aliasOf(bundle.Pod().Sandbox), pod, false // the pod has the lease
+	podHasLease := wanted.TakesLease() && pod != "" && proc.HostRoot()
+	if podHasLease {
+		holder.Alias, holder.Cgroup = c.aliasOf(bundle.Pod().Sandbox), pod
 		plan, err = container.AdmitInPod(cfg, wanted, holder)
 	} else {
 		plan, err = container.Admit(cfg, wanted, holder, false)
@@ -62,7 +63,7 @@ func create(c call, cfg *config.Config, configErr error) error {
 	if err != nil {
 		return err
 	}
-	edits, err := c.editsFor(cfg, bundle.Spec, plan, leases)
+	edits, err := c.editsFor(cfg, bundle.Spec, plan, wanted.TakesLease() && !podHasLease)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"hash/fnv"
@@ -44,6 +45,14 @@ func encode(cfg *config.Config, inv devices.Inventory) ([]byte, error) {
 	return json.Marshal(cacheFile{Built: time.Now().UnixNano(), Fingerprint: fingerprint(cfg, inv.Watch, raw), Inventory: raw})
 }
 
+// split reads what encode wrote. json.Unmarshal would scan the inventory twice only to find its end.
+func (c *cacheFile) split(text []byte) error {
+	head, rest, _ := bytes.Cut(text, []byte(`"inventory":`))
+	c.Inventory = bytes.TrimSuffix(rest, []byte("}"))
+	_, err := fmt.Sscanf(string(head), `{"built":%d,"fingerprint":%d,`, &c.Built, &c.Fingerprint)
+	return err
+}
+
 // readFresh returns the cache in the directory, if it was built since then and is still valid.
 func readFresh(cfg *config.Config, dir string, since time.Time) (inv devices.Inventory, fresh bool) {
 	file, err := os.Open(filepath.Join(dir, cacheName))
@@ -53,7 +62,7 @@ func readFresh(cfg *config.Config, dir string, since time.Time) (inv devices.Inv
 	defer file.Close()
 	var cached cacheFile
 	text, err := textfile.ReadAll(file, file.Name(), maxCacheBytes)
-	if err != nil || json.Unmarshal(text, &cached) != nil || json.Unmarshal(cached.Inventory, &inv) != nil {
+	if err != nil || cached.split(text) != nil || json.Unmarshal(cached.Inventory, &inv) != nil {
 		return devices.Inventory{}, false
 	}
 	built := time.Unix(0, cached.Built)

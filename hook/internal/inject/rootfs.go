@@ -6,8 +6,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/cyphar/filepath-securejoin/pathrs-lite"
 	"golang.org/x/sys/unix"
+
+	"accelgate/internal/sys/safefs"
 )
 
 // rootfs resolves every container path, inside the open root directory. The image may
@@ -18,7 +19,7 @@ type rootfs struct {
 }
 
 func (r rootfs) open(unsafePath string) (*os.File, error) {
-	return pathrs.OpenatInRoot(r.dir, unsafePath)
+	return safefs.OpenInRoot(r.dir, unsafePath)
 }
 
 // directory opens a directory, and makes it and those above it if need be.

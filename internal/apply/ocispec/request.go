@@ -50,6 +50,9 @@ func (r ContainerRequest) Nothing() bool {
 	return len(r.Request) == 0 && !r.DriverOnly && r.Token == ""
 }
 
+// TakesLease is false for a container that asks for no device, or only to monitor.
+func (r ContainerRequest) TakesLease() bool { return !r.Request.OnlyMonitors() || r.Token != "" }
+
 // MayRequest is false for a container that asks for nothing under any policy.
 func (s *Spec) MayRequest() bool {
 	for _, policy := range []config.Policy{{AcceptAnnotation: true}, {AcceptEnv: true}, {AcceptMounts: true}} {

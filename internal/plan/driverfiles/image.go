@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	pathrs "github.com/cyphar/filepath-securejoin/pathrs-lite"
 	"golang.org/x/sys/unix"
 
 	"accelgate/devices"
@@ -100,13 +99,13 @@ func (v view) find(unsafePath string) (*os.File, error) {
 	mount, within, covered := v.mountOver(unsafePath)
 	switch {
 	case !covered:
-		return pathrs.OpenInRoot(v.Root, unsafePath)
+		return safefs.OpenBelow(v.Root, unsafePath)
 	case mount.Source == "":
 		return nil, fs.ErrNotExist
 	case within == ".":
 		return os.OpenFile(mount.Source, unix.O_PATH, 0)
 	}
-	return pathrs.OpenInRoot(mount.Source, within)
+	return safefs.OpenBelow(mount.Source, within)
 }
 
 func (v view) has(unsafePath string) bool {
@@ -124,7 +123,7 @@ func (v view) open(unsafePath string, wanted fs.FileMode) *os.File {
 	if info, err := handle.Stat(); err != nil || info.Mode().Type() != wanted {
 		return nil
 	}
-	file, _ := pathrs.Reopen(handle, unix.O_RDONLY|unix.O_CLOEXEC)
+	file, _ := os.OpenFile(safefs.FDPath(handle.Fd()), os.O_RDONLY|unix.O_NONBLOCK, 0)
 	return file
 }
 
@@ -204,19 +203,15 @@ func openInImage(rootPath, path string) (*safefs.Dir, error) {
 		return nil, err
 	}
 	defer root.Close()
-	created := unix.Mkdirat(root.Fd(), "etc", 0o755) == nil
-	dir, err := root.Enter(strings.Split(path[1:], "/")...)
-	if err != nil {
-		return nil, err
+	if etc, err := makeDirectory(root.Fd(), root.Fd(), "etc"); err == nil {
+		_ = etc.Close() // Enter reports why there is none
 	}
-	if sameFile(dir.Handle(), path) {
+	dir, err := root.Enter(strings.Split(path[1:], "/")...)
+	if err == nil && sameFile(dir.Handle(), path) {
 		dir.Close()
 		return nil, fmt.Errorf("the container's %s is the host's own", path)
 	}
-	if created {
-		_ = unix.Chmod(dir.Handle(), 0o755) // overrides the umask; we own the directory
-	}
-	return dir, nil
+	return dir, err
 }
 
 // etcLock serialises the starts that edit the loader's files in one root filesystem. A running container can

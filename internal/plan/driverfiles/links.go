@@ -3,87 +3,99 @@ package driverfiles
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
-
-	pathrs "github.com/cyphar/filepath-securejoin/pathrs-lite"
-	"golang.org/x/sys/unix"
+	"sync"
 
 	"accelgate/devices"
-	"accelgate/internal/sys/safefs"
 )
 
-// A linker puts the driver's files where programs look for them, as symbolic links in the image's root filesystem.
-// A link costs a tenth of a mount. It leads into a directory that each container mounts for itself, so containers
+// A link puts one of the driver's files where programs look for it, as a symbolic link in the image's root filesystem.
+// It costs a tenth of a mount. It leads into a directory that each container mounts for itself, so containers
 // on one root keep their own versions of the driver, and one with no GPU finds nothing.
-type linker struct {
-	view
-	plan *devices.Plan
-	dirs map[string]*os.File // nil for one that cannot take links
-	made map[string]madeLink // by target
+type link struct {
+	path, target string
+	// mount is for a library the one to make if the image has a regular file at the path. For another file
+	// it is that of the target's directory.
+	mount devices.Mount
+	err   error
 }
 
-type madeLink struct {
-	dir  int
-	name string
+// links are those that a plan needs.
+type links struct {
+	libraries, files []link
+	creating         sync.WaitGroup
 }
 
-func (l linker) close() {
-	for _, dir := range l.dirs {
-		if dir != nil {
-			_ = dir.Close() // it is only a handle
+// addLibraries puts each library, under all its names, in the image's library directory and at its path on the host.
+func (l *links) addLibraries(v view, driver devices.Driver) {
+	add := func(path, name string) {
+		if _, _, covered := v.mountOver(path); !covered {
+			l.libraries = append(l.libraries, link{
+				path: path, target: v.inside + "/" + name, mount: devices.Mount{Source: driver.Staged + "/" + name, Destination: path},
+			})
 		}
 	}
-}
-
-// placeLibraries puts each library, under all its names, in the image's library directory and at its path on the host.
-func (l linker) placeLibraries(driver devices.Driver) {
-	usual := l.libraryDirectory()
+	usual := v.libraryDirectory()
 	for _, library := range driver.Libraries {
 		group, dirs := directory(library.Capabilities), []string{usual}
 		if group == "compat32" {
 			dirs[0] = map[bool]string{true: "/usr/lib/i386-linux-gnu", false: "/usr/lib32"}[strings.HasSuffix(usual, "-linux-gnu")]
-		} else if library.Directory != "" && library.Directory != usual && !l.Copy {
+		} else if library.Directory != "" && library.Directory != usual && !v.Copy {
 			dirs = append(dirs, library.Directory)
 		}
 		base := filepath.Base(library.Source)
 		for _, dir := range dirs {
-			l.place(filepath.Join(dir, base), driver, filepath.Join(group, base))
+			add(filepath.Join(dir, base), group+"/"+base)
 			for _, name := range library.Names { // one target for all, so that they can share an inode
-				l.place(filepath.Join(dir, name), driver, filepath.Join(group, library.Names[0]))
+				add(filepath.Join(dir, name), group+"/"+library.Names[0])
 			}
 			for _, module := range library.Modules {
-				l.place(filepath.Join(dir, module), driver, filepath.Join(group, filepath.Base(module)))
+				add(filepath.Join(dir, module), group+"/"+filepath.Base(module))
 			}
 		}
 	}
 }
 
-// place makes a file of the snapshot appear at a path. A regular file of the image's is covered by a mount, not replaced.
-func (l linker) place(path string, driver devices.Driver, name string) {
-	if _, _, covered := l.mountOver(path); covered {
-		return
-	}
-	if l.Copy || errors.Is(l.link(path, filepath.Join(l.inside, name)), fs.ErrExist) {
-		l.plan.AddMount(devices.Mount{Source: filepath.Join(driver.Staged, name), Destination: path})
+// addFiles is for the single files that the plan would otherwise mount.
+func (l *links) addFiles(v view, plan *devices.Plan, driver devices.Driver) {
+	for _, file := range driver.Files {
+		planned := slices.ContainsFunc(plan.Mounts, func(m devices.Mount) bool { return m.Destination == file.Destination })
+		if _, _, covered := v.mountOver(file.Destination); !planned || file.Live || covered || v.Copy {
+			continue
+		}
+		group := directory(file.Capabilities)
+		l.files = append(l.files, link{
+			path: file.Destination, target: filepath.Join(v.inside, snapshotName(file)),
+			mount: devices.Mount{Source: filepath.Join(driver.Staged, group), Destination: filepath.Join(v.inside, group)},
+		})
 	}
 }
 
-// linkFiles replaces the mounts of single files by links, where it can.
-func (l linker) linkFiles(driver devices.Driver) {
-	for _, file := range driver.Files {
-		at := slices.IndexFunc(l.plan.Mounts, func(m devices.Mount) bool { return m.Destination == file.Destination })
-		if _, _, covered := l.mountOver(file.Destination); at < 0 || file.Live || covered || l.Copy {
-			continue
+// start creates the links in the background, because they take longer than all else in a container's start.
+// The two lists are mostly in different directories, which the kernel locks separately.
+func (l *links) start(v view) {
+	for _, list := range [][]link{l.libraries, l.files} {
+		if len(list) > 0 && !v.Copy {
+			l.creating.Go(func() { createLinks(v.Root, list) })
 		}
-		if l.link(file.Destination, filepath.Join(l.inside, snapshotName(file))) == nil {
-			group := directory(file.Capabilities)
-			l.plan.Mounts = slices.Delete(l.plan.Mounts, at, at+1)
-			l.plan.AddMount(devices.Mount{Source: filepath.Join(driver.Staged, group), Destination: filepath.Join(l.inside, group)})
+	}
+}
+
+// finish waits for the links, and leaves in the plan the mounts that they need, or that take the place of one.
+func (l *links) finish(v view, plan *devices.Plan) {
+	l.creating.Wait()
+	for _, file := range l.files {
+		if file.err == nil {
+			plan.Mounts = slices.DeleteFunc(plan.Mounts, func(m devices.Mount) bool { return m.Destination == file.path })
+			plan.AddMount(file.mount)
+		}
+	}
+	for _, library := range l.libraries {
+		if v.Copy || errors.Is(library.err, fs.ErrExist) {
+			plan.AddMount(library.mount)
 		}
 	}
 }
@@ -109,76 +121,4 @@ func (v view) libraryDirectory() string {
 		return debian
 	}
 	return "/usr/lib"
-}
-
-// link fails with fs.ErrExist if the path is a regular file. It replaces another link, as NVIDIA's toolkit does.
-func (l linker) link(unsafePath, target string) error {
-	dir, name := l.directory(filepath.Dir(unsafePath)), filepath.Base(unsafePath)
-	if dir == nil {
-		return fs.ErrPermission
-	}
-	fd := int(dir.Fd())
-	// A new inode is most of a link's cost, so links with one target are hard links of each other.
-	if first, made := l.made[target]; made && unix.Linkat(first.dir, first.name, fd, name, 0) == nil {
-		return nil
-	}
-	err := unix.Symlinkat(target, fd, name)
-	if err == nil {
-		l.made[target] = madeLink{fd, name}
-	}
-	if !errors.Is(err, unix.EEXIST) {
-		return err
-	}
-	var buffer [256]byte
-	size, err := unix.Readlinkat(fd, name, buffer[:])
-	if err != nil {
-		var info unix.Stat_t
-		if unix.Fstatat(fd, name, &info, unix.AT_SYMLINK_NOFOLLOW) == nil && info.Mode&unix.S_IFMT == unix.S_IFREG {
-			return fs.ErrExist
-		}
-		return err
-	} else if string(buffer[:size]) == target {
-		return nil
-	}
-	temporary := ".accelgate-" + strconv.Itoa(os.Getpid())
-	if err = unix.Symlinkat(target, fd, temporary); err == nil {
-		if err = unix.Renameat(fd, temporary, fd, name); err != nil {
-			_ = unix.Unlinkat(fd, temporary, 0) // the failure to report is the rename's
-		}
-	}
-	return err
-}
-
-// directory opens a directory of the image, and makes it if need be. It is nil for one that is really the host's own.
-func (l linker) directory(unsafePath string) *os.File {
-	dir, known := l.dirs[unsafePath]
-	if known {
-		return dir
-	}
-	dir, err := pathrs.OpenInRoot(l.Root, unsafePath)
-	if errors.Is(err, fs.ErrNotExist) && unsafePath != "/" {
-		if parent := l.directory(filepath.Dir(unsafePath)); parent != nil {
-			dir, err = makeDirectory(parent, filepath.Base(unsafePath))
-		}
-	} else if err == nil && sameFile(safefs.FDPath(dir.Fd()), unsafePath) {
-		err = errors.Join(fs.ErrPermission, dir.Close())
-	}
-	if err != nil {
-		dir = nil
-	}
-	l.dirs[unsafePath] = dir
-	return dir
-}
-
-// makeDirectory gives a new directory its parent's owner, who is the container's root user also in a user namespace.
-func makeDirectory(parent *os.File, name string) (*os.File, error) {
-	created := unix.Mkdirat(int(parent.Fd()), name, 0o755) == nil // another container on this root may have been first
-	fd, err := unix.Openat(int(parent.Fd()), name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	if owner := new(unix.Stat_t); created && unix.Fstat(int(parent.Fd()), owner) == nil {
-		_, _ = unix.Fchmod(fd, 0o755), unix.Fchown(fd, int(owner.Uid), int(owner.Gid)) // a rootless engine may not, and need not
-	}
-	return os.NewFile(uintptr(fd), name), nil
 }

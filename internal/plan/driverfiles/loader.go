@@ -36,8 +36,7 @@ func ConfigureLoader(plan *devices.Plan, image Image) error {
 	if err := v.moveDirectories(plan); err != nil {
 		return err
 	}
-	links := linker{v, plan, map[string]*os.File{}, map[string]madeLink{}}
-	defer links.close()
+	var links links
 	var entries []ldcache.Entry
 	for _, driver := range plan.Drivers {
 		var newer []ldcache.Entry
@@ -54,15 +53,15 @@ func ConfigureLoader(plan *devices.Plan, image Image) error {
 		v.pinSockets(plan, driver)
 		v.adjustFileMounts(plan, driver)
 		if !v.unwritable {
-			links.linkFiles(driver)
-			links.placeLibraries(driver)
+			links.addFiles(v, plan, driver)
+			links.addLibraries(v, driver)
 		}
 	}
-	if len(entries) == 0 {
-		return nil
-	}
+	links.start(v)
+	err := v.configureLoaders(plan, entries)
+	links.finish(v, plan)
 	v.mountWhole(plan)
-	return v.configureLoaders(plan, entries)
+	return err
 }
 
 // mountWhole replaces the mounts of a snapshot's directories by one of the snapshot, if the plan has them all and nothing else there.
@@ -161,6 +160,9 @@ func (v view) appendToVariable(plan *devices.Plan, name string, directories ...s
 // configureLoaders adds the entries to glibc's cache and musl's search path. Of two entries with one name,
 // the first is used.
 func (v view) configureLoaders(plan *devices.Plan, entries []ldcache.Entry) error {
+	if len(entries) == 0 {
+		return nil
+	}
 	var directories []string
 	for _, entry := range entries {
 		if dir := filepath.Dir(entry.Path); !slices.Contains(directories, dir) {

@@ -54,8 +54,8 @@ func TestCacheThatIsNotOursToWriteIsCovered(t *testing.T) {
 		plan := planFor(t, "A100")
 		image.Scratch = testrig.Dir(t)
 		testrig.Check(t, ConfigureLoader(&plan, image))
-		last := plan.Mounts[len(plan.Mounts)-1]
-		if last.Destination != cacheFile || cudaIn(t, last.Source) != Inside+"/compute/libcuda.so.1" ||
+		at := slices.IndexFunc(plan.Mounts, func(m devices.Mount) bool { return m.Destination == cacheFile })
+		if at < 0 || cudaIn(t, plan.Mounts[at].Source) != Inside+"/compute/libcuda.so.1" ||
 			testrig.ReadFile(t, file) != "damaged" {
 			t.Errorf("%s: %v", file, plan.Mounts)
 		}
