@@ -3,6 +3,8 @@ package wrapper
 import (
 	"slices"
 	"strings"
+
+	"accelgate/internal/apply/shortcut"
 )
 
 // call is what the wrapper needs of runc's or crun's command line, which is passed on unchanged.
@@ -82,7 +84,7 @@ func (c call) id() string { return c.operands[0] }
 // alias names the lease for the verbs that are given no bundle.
 func (c call) alias() string { return c.aliasOf(c.id()) }
 
-func (c call) aliasOf(id string) string { return c.root + "@" + id }
+func (c call) aliasOf(id string) string { return shortcut.Alias(c.root, id) }
 
 // stops reports whether a kill sends a signal that engines end containers with.
 func (c call) stops() bool {

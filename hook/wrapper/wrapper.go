@@ -45,6 +45,7 @@ func run(c call, args []string) error {
 	}
 	if err == nil {
 		route.Runtime, route.Ledger, route.Stamps = runtime, lease.Path(cfg), route.Stamps+shortcut.Stamp(runtime)
+		route.OwnVariables = cfg.Policy.SwarmResource
 	}
 	offerShortcut(route)
 	// If the config loads but its runtime is missing, only existing containers get the last good one.

@@ -1,4 +1,5 @@
-// Package shortcut lets the wrapper pass on a call that needs neither the config nor the ledger, such as start.
+// Package shortcut lets the wrapper pass on a call that needs neither the config nor the ledger, such as start,
+// or the create of a container that asks for nothing.
 //
 // Most of such a call's cost was the initialization of packages that it does not use. Go initializes a package as
 // soon as its imports are ready, so this one imports only syscall and slices. Even strings would come too late.
@@ -12,7 +13,7 @@ import (
 // File holds the Route that the wrapper last worked out in full.
 const File = "/run/accelgate-runtime/shortcut"
 
-// A longer command line or ledger takes the full path.
+// A longer command line, spec or ledger takes the full path.
 const maxBytes = 1 << 20
 
 // Route is where calls go, for as long as the config and the runtime stay as they were.
@@ -20,13 +21,15 @@ type Route struct {
 	// Variable is the value of ACCELGATE_CONFIG, and Config the file that it stands for.
 	Variable, Config string
 	Runtime, Ledger  string
+	// OwnVariables is policy.swarm_resource, which lets a variable of any name hold a request.
+	OwnVariables string
 	// Stamps is the Stamp of Config, taken before it was read, and then that of Runtime.
 	Stamps string
 }
 
 // Text is the content of File.
 func (r Route) Text() string {
-	return r.Variable + "\x00" + r.Config + "\x00" + r.Runtime + "\x00" + r.Ledger + "\x00" + r.Stamps + "\x00"
+	return r.Variable + "\x00" + r.Config + "\x00" + r.Runtime + "\x00" + r.Ledger + "\x00" + r.OwnVariables + "\x00" + r.Stamps + "\x00"
 }
 
 // Stamp changes with a file's content, owner and mode.
@@ -50,47 +53,17 @@ func Take() {
 	args, _ := read("/proc/self/cmdline") // os.Args is not set yet
 	saved, _ := read(File)
 	call, fields := split(args), split(saved)
-	if len(call) < 2 || len(fields) != 5 || syscall.Geteuid() != 0 {
+	if len(call) < 2 || len(fields) != 6 || syscall.Geteuid() != 0 {
 		return
 	}
-	route := Route{fields[0], fields[1], fields[2], fields[3], fields[4]}
-	if variable, _ := syscall.Getenv("ACCELGATE_CONFIG"); variable != route.Variable || needsWrapper(call[1:], route.Ledger) {
+	route := Route{fields[0], fields[1], fields[2], fields[3], fields[4], fields[5]}
+	if variable, _ := syscall.Getenv("ACCELGATE_CONFIG"); variable != route.Variable || route.needsWrapper(call[1:]) {
 		return
 	}
 	if Stamp(route.Config)+Stamp(route.Runtime) == route.Stamps {
 		call[0] = route.Runtime
 		_ = syscall.Exec(route.Runtime, call, syscall.Environ()) // the full path tries again, and reports why it fails
 	}
-}
-
-// needsWrapper parses no flags, so any argument may be the verb or the container's id.
-func needsWrapper(args []string, ledgerPath string) bool {
-	for at, arg := range args {
-		switch arg {
-		case "create", "run", "restore", "--help", "-h", "--version", "-v":
-			return true
-		case "kill", "delete":
-			ledger, err := read(ledgerPath)
-			if err != nil && err != syscall.ENOENT || //nolint:errorlint // it is a bare errno
-				slices.ContainsFunc(args[at+1:], func(id string) bool { return mayList(ledger, id) }) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// mayList looks for the end of a lease's alias, which is ROOT@ID. The ledger quotes an id that has unusual characters.
-func mayList(ledger, id string) bool {
-	if slices.ContainsFunc([]byte(id), func(c byte) bool { return c <= ' ' || c > '~' || c == '\\' || c == '"' || c == '%' }) {
-		return true
-	}
-	for at := range len(ledger) - len(id) {
-		if ledger[at] == '@' && ledger[at+1:at+1+len(id)] == id {
-			return true
-		}
-	}
-	return false
 }
 
 // split returns the strings that end in a zero byte.
