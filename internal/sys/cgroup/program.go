@@ -32,9 +32,10 @@ const (
 	skipUnless = unix.BPF_JMP | unix.BPF_JNE
 
 	result, context, kind, number, scratch = 0, 1, 2, 3, 4
-	// A hardened kernel computes constants in a register that no program may name.
-	hiddenRegister = 11
-	minorBits      = 20
+	// A hardened kernel computes constants in a register above this one, which no program may name.
+	// Its number was 11, and is higher in Linux 7.
+	lastRegister = 10
+	minorBits    = 20
 )
 
 // verdictFor is the start of a program. It returns the verdict for the nodes. For any other
@@ -96,22 +97,20 @@ func reloadable(shown []instruction) ([]instruction, error) {
 			code[at] = instruction{op: arithmetic | unix.BPF_MOV, registers: in.registers & 0xf}
 		}
 	}
-	if !used[hiddenRegister] {
-		return code, nil
-	}
 	const firstSaved, lastSaved = 6, 9
-	free := slices.Index(used[firstSaved:lastSaved+1], false)
-	if free < 0 {
-		return nil, errors.New("the runtime's program leaves no register free, so it cannot be extended; use accelgate-runtime")
-	}
-	rename := func(register uint8) uint8 {
-		if register == hiddenRegister {
-			return uint8(firstSaved + free) //nolint:gosec // at most lastSaved
+	var renamed [len(used)]uint8
+	for register := range uint8(len(used)) {
+		if renamed[register] = register; register <= lastRegister || !used[register] {
+			continue
 		}
-		return register
+		free := slices.Index(used[firstSaved:lastSaved+1], false)
+		if free < 0 {
+			return nil, errors.New("the runtime's program leaves no register free, so it cannot be extended; use accelgate-runtime")
+		}
+		renamed[register], used[firstSaved+free] = uint8(firstSaved+free), true //nolint:gosec // at most lastSaved
 	}
 	for at, in := range code {
-		code[at].registers = rename(in.registers>>4)<<4 | rename(in.registers&0xf)
+		code[at].registers = renamed[in.registers>>4]<<4 | renamed[in.registers&0xf]
 	}
 	return code, nil
 }

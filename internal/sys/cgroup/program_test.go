@@ -15,20 +15,22 @@ func TestBlindedProgramIsTakenAgain(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		const mask = 0x5a5a
 		host := testrig.NewHost(t, 2, 0)
-		shown := slices.Concat([]instruction{
-			{loadWord, context<<4 | number, 8, 0},
-			{arithmetic | unix.BPF_MOV, hiddenRegister, 0, int32(host.Devices[1].Minor) ^ mask},
-			{arithmetic | unix.BPF_XOR, hiddenRegister, 0, mask},
-			{skipUnless | unix.BPF_X, hiddenRegister<<4 | number, 2, 0},
-		}, answer(allow), answer(deny))
-		code, err := reloadable(shown)
-		testrig.Check(t, err)
-		fd, err := load(code, "")
-		testrig.Check(t, err)
-		defer unix.Close(fd)
-		group, dir := newGroup(t)
-		testrig.Check(t, attach(dir, fd, unix.BPF_F_ALLOW_MULTI, 0))
-		checkOpen(t, group, host, 1)
+		for _, hiddenRegister := range []uint8{11, 12, 13} { // it differs between kernels
+			shown := slices.Concat([]instruction{
+				{loadWord, context<<4 | number, 8, 0},
+				{arithmetic | unix.BPF_MOV, hiddenRegister, 0, int32(host.Devices[1].Minor) ^ mask},
+				{arithmetic | unix.BPF_XOR, hiddenRegister, 0, mask},
+				{skipUnless | unix.BPF_X, hiddenRegister<<4 | number, 2, 0},
+			}, answer(allow), answer(deny))
+			code, err := reloadable(shown)
+			testrig.Check(t, err)
+			fd, err := load(code, "")
+			testrig.Check(t, err)
+			t.Cleanup(func() { unix.Close(fd) })
+			group, dir := newGroup(t)
+			testrig.Check(t, attach(dir, fd, unix.BPF_F_ALLOW_MULTI, 0))
+			checkOpen(t, group, host, 1)
+		}
 	})
 }
 
@@ -59,7 +61,7 @@ func FuzzReloadable(f *testing.F) {
 			}
 			for _, shift := range []int{0, 4} {
 				register, before := in.registers>>shift&0xf, old.registers>>shift&0xf
-				if earlier, seen := was[register]; register == hiddenRegister || seen && earlier != before {
+				if earlier, seen := was[register]; register > lastRegister || seen && earlier != before {
 					t.Fatalf("register %d became %d in %v", before, register, code)
 				}
 				was[register] = before
