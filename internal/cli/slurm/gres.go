@@ -1,4 +1,4 @@
-// Package slurm describes a node's devices to Slurm, and learns which of them Slurm gave a job.
+// Package slurm describes a node's devices to Slurm, learns which of them Slurm gave a job, and leases those.
 package slurm
 
 import (
