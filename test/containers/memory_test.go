@@ -52,6 +52,35 @@ func TestAMemoryLimitReachesNVMLWithTheContainersCgroup(t *testing.T) {
 	})
 }
 
+func TestAPodsContainerGetsItsShareAgainAfterARestart(t *testing.T) {
+	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
+		host, wrapper, pod := newNVIDIAHost(t, 2), testrig.Wrapper(t), testrig.Cgroup(t)+"/pod1234"
+		calls := host.installNVML(t)
+		inPod := func(kind string, command ...string) *testrig.Bundle {
+			b := testrig.NewBundle(t, testrig.Busybox(t), command...)
+			b.Spec.Linux.CgroupsPath = pod + "/" + b.ID
+			b.Spec.Annotations = map[string]string{
+				"io.kubernetes.cri.sandbox-uid": "1234", "io.kubernetes.cri.container-type": kind, "io.kubernetes.cri.container-name": "train",
+			}
+			b.Setenv("ACCELGATE_DEVICES=gpu:1+share=1G")
+			return b
+		}
+		pause := inPod("sandbox", "sleep", "600")
+		wrapper.Start(t, pause).Must(t)
+		defer wrapper.Delete(t, pause)
+		for range 2 {
+			b := inPod("container", host.probe()...)
+			host.checkProbe(t, wrapper.Run(t, b).Must(t), 1)
+			if got, want := calls(), "1 1000000000 1000000000 /sys/fs/cgroup"+b.Spec.Linux.CgroupsPath; got != want {
+				t.Errorf("NVML got %q, want %q", got, want)
+			}
+		}
+		if leases := host.Leases(t); len(leases) != 1 {
+			t.Errorf("the pod has the leases %+v, want one", leases)
+		}
+	})
+}
+
 func TestARunGetsItsShareAndStatusShowsIdleHolders(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		host := newNVIDIAHost(t, 2)

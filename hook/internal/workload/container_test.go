@@ -109,3 +109,18 @@ func TestRemainingReadsTheKeysOfEarlierBundles(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestTheOwnerAnnotationCountsOnlyWhereAnnotationsAreAccepted(t *testing.T) {
+	for accepted, want := range map[bool]string{true: "alice", false: ""} {
+		_, cfg := newConfig(t)
+		cfg.Policy.AcceptAnnotation = accepted
+		c := newContainer(t, "gpu=0")
+		c.Spec.Annotations = map[string]string{lease.OwnerKey: "alice"}
+		testrig.Check(t, admit(cfg, c))
+		ledger, err := lease.Read(cfg)
+		testrig.Check(t, err)
+		if got := ledger.Live()[0].Owner; got != want {
+			t.Errorf("with accept_annotation = %t the owner is %q, want %q", accepted, got, want)
+		}
+	}
+}

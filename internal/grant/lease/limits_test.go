@@ -55,3 +55,19 @@ func TestRefusalsCannotPushGrantsOutOfTheAuditLog(t *testing.T) {
 		t.Error("the last refusal was not logged")
 	}
 }
+
+func TestOneUsersFullQueueLeavesRoomForAnother(t *testing.T) {
+	ledger := new(Ledger)
+	enqueue := func(owner string, number int) error {
+		waiter, err := ledger.Begin(Holder{Key: fmt.Sprint(owner, number), Owner: owner, Pid: os.Getpid()}, "gpu:1")
+		testrig.Check(t, err)
+		return ledger.Enqueue(waiter, 1, nil)
+	}
+	for number := range maxQueue {
+		testrig.Check(t, enqueue("alice", number))
+	}
+	if err := enqueue("alice", maxQueue); err == nil || !strings.Contains(err.Error(), "limit of 1000 jobs for one user") {
+		t.Errorf("a job past the limit got %v", err)
+	}
+	testrig.Check(t, enqueue("bob", 0))
+}
