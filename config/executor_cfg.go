@@ -47,7 +47,7 @@ func ReadExecutorCfg(path string) (*ExecutorCfg, error) {
 func ParseExecutorCfg(path, content string) (*ExecutorCfg, error) {
 	cfg := &ExecutorCfg{Path: path, Executor: DefaultExecutor(), Lines: map[string]int{}}
 	keys := cfg.Executor.Keys()
-	lines := strings.Split(strings.TrimSuffix(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(content), "\n"), "\n")
+	lines := strings.Split(strings.TrimSuffix(textfile.WithLF(content), "\n"), "\n")
 	if len(lines) > maxExecutorCfgLines {
 		return nil, fmt.Errorf("%s has more than %d lines; is it a container-executor.cfg?", path, maxExecutorCfgLines)
 	}

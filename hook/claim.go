@@ -3,6 +3,7 @@ package hook
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"accelgate/config"
 	"accelgate/devices"
@@ -43,12 +44,16 @@ func completeClaim(c call, s state) error {
 		return err
 	}
 	plan, err := live.AdmitLeased(cfg, 0, true, func(inv devices.Inventory) (granted []devices.Device, err error) {
+		requests := map[string][]string{} // by lease
 		for _, hook := range claimed {
-			request, err := devices.ParseRequest(hook.Request)
+			requests[hook.Lease] = append(requests[hook.Lease], hook.Request)
+		}
+		for key, items := range requests {
+			request, err := devices.ParseRequest(strings.Join(items, ","))
 			if err != nil {
 				return nil, err
 			}
-			more, err := grant.Within(cfg, inv, hook.Lease, request)
+			more, err := grant.Within(cfg, inv, key, request)
 			if err != nil {
 				return nil, err
 			}

@@ -34,7 +34,7 @@ func parseEnv(path, text string) (env []string, err error) {
 	if strings.HasSuffix(text, "\x00") {
 		separator = "\x00"
 	} else {
-		text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+		text = textfile.WithLF(text)
 	}
 	for number, line := range strings.Split(text, separator) {
 		if separator == "\n" {

@@ -4,15 +4,20 @@ package openers
 import (
 	"context"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"accelgate/devices"
 	"accelgate/internal/sys/proc"
 )
+
+// The kernel takes about 60 µs a process, so a few threads share the search.
+const maxWorkers = 4
 
 // number is a node's identity, under whatever name a container gave it.
 type number struct {
@@ -28,12 +33,24 @@ func Find(ctx context.Context, list []devices.Device, skipped map[int]bool) map[
 		return users
 	}
 	kernel := kernelThreads()
+	var pids []int
 	for _, name := range namesIn("/proc") {
-		pid, err := strconv.Atoi(name)
-		if err != nil || skipped[pid] || kernel[name] {
-			continue
+		if pid, err := strconv.Atoi(name); err == nil && !skipped[pid] && !kernel[name] {
+			pids = append(pids, pid)
 		}
-		for _, node := range openNodes(ctx, "/proc/"+name+"/fd") {
+	}
+	opened, workers := make([][]number, len(pids)), min(runtime.GOMAXPROCS(0), maxWorkers)
+	var searching sync.WaitGroup
+	for first := range workers {
+		searching.Go(func() {
+			for i := first; i < len(pids); i += workers {
+				opened[i] = openNodes(ctx, "/proc/"+strconv.Itoa(pids[i])+"/fd")
+			}
+		})
+	}
+	searching.Wait()
+	for i, pid := range pids {
+		for _, node := range opened[i] {
 			if at, ours := owners[node]; ours && !slices.Contains(users[at], pid) {
 				users[at] = append(users[at], pid)
 			}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"syscall"
 
 	"golang.org/x/text/encoding/unicode"
@@ -66,6 +67,11 @@ func Decode(source io.Reader, name string, limit int64) (string, error) {
 		return "", fmt.Errorf("%s: %w; save it as UTF-8", name, err)
 	}
 	return string(text), nil
+}
+
+// WithLF turns the line ends CRLF and CR into LF.
+func WithLF(text string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
 }
 
 // ReadAll returns the source's bytes, and refuses more than limit of them.
