@@ -21,7 +21,7 @@ import (
 const (
 	cacheName = "inventory.json"
 	// cacheFormat changes with the meaning of the cache, or the layout of the driver snapshot that it names.
-	cacheFormat   = 2
+	cacheFormat   = 3
 	maxCacheBytes = 16 << 20
 	maxWatchBytes = 1 << 20
 	// A tool that failed may work again with no file changing.

@@ -5,7 +5,6 @@ package bench
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -97,7 +96,7 @@ func driverHost(t *testing.T, host *testrig.Host) *testrig.Host {
 
 func TestWithDriverFiles(t *testing.T) {
 	bench(t, func(t *testing.T) {
-		host, cache := driverHost(t, ownHost(t, 0)), testrig.ReadFile(t, "/etc/ld.so.cache")
+		host, layers := driverHost(t, ownHost(t, 0)), newLayers(t)
 		variables := []string{"NVIDIA_VISIBLE_DEVICES=1", "NVIDIA_DRIVER_CAPABILITIES=all"}
 		starters := []starter{
 			bare(t, testrig.Busybox(t)), byWrapper(t, host, testrig.Busybox(t), variables...),
@@ -112,16 +111,10 @@ func TestWithDriverFiles(t *testing.T) {
 		var all []*contender
 		for i, name := range names {
 			s := starters[i]
-			c, rootfs := s.timed(t, name), s.bundle.Spec.Root.Path
-			// An engine gives each container a fresh layer, with the image's own cache.
+			c, renewRoot := s.timed(t, name), layers.renewer(t, s.bundle)
 			c.prepare = func() {
 				s.bundle.Save(t)
-				for _, dir := range []string{"/etc", "/usr", "/lib"} {
-					testrig.Check(t, os.RemoveAll(rootfs+dir))
-				}
-				testrig.Check(t, os.MkdirAll(rootfs+"/etc/ld.so.conf.d", 0o755))
-				testrig.WriteFile(t, rootfs+"/etc/ld.so.conf", "include /etc/ld.so.conf.d/*.conf\n", 0o644)
-				testrig.WriteFile(t, rootfs+"/etc/ld.so.cache", cache, 0o644)
+				renewRoot()
 			}
 			if all = append(all, c); i > 0 {
 				c.prepare()

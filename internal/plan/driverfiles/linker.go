@@ -18,6 +18,8 @@ type linker struct {
 	root *os.File
 	dirs map[string]*os.File // nil for one that cannot take links
 	made map[string]madeLink // by target
+	// created are the directories that the image lacked.
+	created map[*os.File]bool
 }
 
 type madeLink struct {
@@ -28,7 +30,7 @@ type madeLink struct {
 // createLinks sets the err of each link.
 func createLinks(rootPath string, links []link) {
 	root, err := os.OpenFile(rootPath, unix.O_PATH|unix.O_DIRECTORY, 0)
-	l := linker{root, map[string]*os.File{}, map[string]madeLink{}}
+	l := linker{root, map[string]*os.File{}, map[string]madeLink{}, map[*os.File]bool{}}
 	for i := range links {
 		if links[i].err = err; err == nil {
 			links[i].err = l.link(links[i].path, links[i].target)
@@ -84,10 +86,14 @@ func (l linker) directory(unsafePath string) *os.File {
 	if known {
 		return dir
 	}
-	dir, err := safefs.OpenInRoot(l.root, unsafePath)
+	err := fs.ErrNotExist
+	if !l.created[l.dirs[filepath.Dir(unsafePath)]] { // a lookup costs half as much as a new directory
+		dir, err = safefs.OpenInRoot(l.root, unsafePath)
+	}
 	if errors.Is(err, fs.ErrNotExist) && unsafePath != "/" {
 		if parent := l.directory(filepath.Dir(unsafePath)); parent != nil {
 			dir, err = makeDirectory(int(l.root.Fd()), int(parent.Fd()), filepath.Base(unsafePath))
+			l.created[dir] = dir != nil
 		}
 	} else if err == nil && sameFile(safefs.FDPath(dir.Fd()), unsafePath) {
 		err = errors.Join(fs.ErrPermission, dir.Close())

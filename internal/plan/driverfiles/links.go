@@ -3,6 +3,7 @@ package driverfiles
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"sync"
 
 	"accelgate/devices"
+	"accelgate/internal/sys/safefs"
 )
 
 // A link puts one of the driver's files where programs look for it, as a symbolic link in the image's root filesystem.
@@ -17,8 +19,8 @@ import (
 // on one root keep their own versions of the driver, and one with no GPU finds nothing.
 type link struct {
 	path, target string
-	// mount is for a library the one to make if the image has a regular file at the path. For another file
-	// it is that of the target's directory.
+	// mount is for a library the one to make if the image has a regular file at the path. For anything else
+	// it is the one that the link leads into.
 	mount devices.Mount
 	err   error
 }
@@ -39,24 +41,54 @@ func (l *links) addLibraries(v view, driver devices.Driver) {
 		}
 	}
 	usual := v.libraryDirectory()
+	linked := map[string]bool{usual: true, "": true} // the directories that need no further links
+	linkWhole := func(dir string) bool {
+		if _, known := linked[dir]; !known {
+			if linked[dir] = v.canLinkWhole(dir, driver); linked[dir] {
+				l.files = append(l.files, link{path: dir, target: v.inside + "/" + allLibraries, mount: v.groupMount(driver, allLibraries)})
+			}
+		}
+		return linked[dir]
+	}
 	for _, library := range driver.Libraries {
 		group, dirs := directory(library.Capabilities), []string{usual}
 		if group == "compat32" {
 			dirs[0] = map[bool]string{true: "/usr/lib/i386-linux-gnu", false: "/usr/lib32"}[strings.HasSuffix(usual, "-linux-gnu")]
-		} else if library.Directory != "" && library.Directory != usual && !v.Copy {
+		} else if !v.Copy && !linkWhole(library.Directory) {
 			dirs = append(dirs, library.Directory)
 		}
-		base := filepath.Base(library.Source)
+		// All the names lead to the soname, which is the same in every version, so that they can share an inode.
+		names := slices.Concat(library.Names, []string{filepath.Base(library.Source)}, library.Modules)
 		for _, dir := range dirs {
-			add(filepath.Join(dir, base), group+"/"+base)
-			for _, name := range library.Names { // one target for all, so that they can share an inode
-				add(filepath.Join(dir, name), group+"/"+library.Names[0])
-			}
-			for _, module := range library.Modules {
-				add(filepath.Join(dir, module), group+"/"+filepath.Base(module))
+			for _, name := range names {
+				add(filepath.Join(dir, name), group+"/"+names[0])
 			}
 		}
 	}
+}
+
+// canLinkWhole reports whether one link can stand for a library directory of the host's, such as Debian's nvidia/current.
+// The link leads to a read-only mount, so the directory must be the driver's own, and nothing else may be in it.
+func (v view) canLinkWhole(dir string, driver devices.Driver) bool {
+	below := func(path string) bool { return strings.HasPrefix(path, dir+"/") }
+	if _, _, covered := v.mountOver(dir); covered || !strings.Contains(dir, "/nvidia") ||
+		slices.ContainsFunc(v.Mounts, func(m devices.Mount) bool { return below(m.Destination) }) ||
+		slices.ContainsFunc(driver.Files, func(f devices.DriverFile) bool { return below(f.Destination) }) ||
+		slices.ContainsFunc(driver.Libraries, func(l devices.Library) bool { return below(l.Directory) }) {
+		return false
+	}
+	parent, err := v.find(filepath.Dir(dir))
+	if err != nil {
+		return errors.Is(err, fs.ErrNotExist)
+	}
+	defer parent.Close()
+	target, err := os.Readlink(safefs.FDPath(parent.Fd()) + "/" + filepath.Base(dir))
+	return errors.Is(err, fs.ErrNotExist) || target == v.inside+"/"+allLibraries
+}
+
+// groupMount is the mount of one of the snapshot's directories.
+func (v view) groupMount(driver devices.Driver, group string) devices.Mount {
+	return devices.Mount{Source: filepath.Join(driver.Staged, group), Destination: filepath.Join(v.inside, group)}
 }
 
 // addFiles is for the single files that the plan would otherwise mount.
@@ -66,10 +98,8 @@ func (l *links) addFiles(v view, plan *devices.Plan, driver devices.Driver) {
 		if _, _, covered := v.mountOver(file.Destination); !planned || file.Live || covered || v.Copy {
 			continue
 		}
-		group := directory(file.Capabilities)
 		l.files = append(l.files, link{
-			path: file.Destination, target: filepath.Join(v.inside, snapshotName(file)),
-			mount: devices.Mount{Source: filepath.Join(driver.Staged, group), Destination: filepath.Join(v.inside, group)},
+			path: file.Destination, target: v.inside + "/" + shortName(driver, file), mount: v.groupMount(driver, directory(file.Capabilities)),
 		})
 	}
 }

@@ -75,12 +75,14 @@ func (v view) mountWhole(plan *devices.Plan) {
 	groups, err := os.ReadDir(snapshot)
 	var whole []devices.Mount
 	for _, group := range groups {
-		if name := group.Name(); name != formerFiles {
+		if name := group.Name(); name != formerFiles && name != allLibraries {
 			whole = append(whole, devices.Mount{Source: filepath.Join(snapshot, name), Destination: filepath.Join(v.inside, name)})
 		}
 	}
 	rest := slices.DeleteFunc(slices.Clone(plan.Mounts), func(m devices.Mount) bool { return slices.Contains(whole, m) })
-	if err == nil && len(plan.Mounts)-len(rest) == len(whole) && !slices.ContainsFunc(rest, isInside) {
+	hasAll := err == nil && len(plan.Mounts)-len(rest) == len(whole)
+	rest = slices.DeleteFunc(rest, func(m devices.Mount) bool { return m.Source == filepath.Join(snapshot, allLibraries) })
+	if hasAll && !slices.ContainsFunc(rest, isInside) {
 		plan.Mounts = slices.Insert(rest, at, devices.Mount{Source: snapshot, Destination: v.inside})
 	}
 }

@@ -112,6 +112,19 @@ func snapshotName(file devices.DriverFile) string {
 	return filepath.Join(directory(file.Capabilities), "files", file.Destination)
 }
 
+// shortName is a link in the snapshot to the file, unless another file has the same base name. A link in an image
+// is cheaper if its target is under 60 bytes, which ext4 keeps in the inode, or is that of another link.
+func shortName(driver devices.Driver, file devices.DriverFile) string {
+	base := filepath.Base(file.Destination)
+	if slices.ContainsFunc(driver.Files, func(other devices.DriverFile) bool {
+		return strings.HasSuffix(other.Destination, "/"+base) && slices.Equal(other.Capabilities, file.Capabilities) &&
+			(other.Source != file.Source || other.Content != file.Content)
+	}) {
+		return snapshotName(file)
+	}
+	return directory(file.Capabilities) + "/." + base
+}
+
 func hasFiles(driver devices.Driver) bool {
 	return len(driver.Libraries)+len(driver.ProcFiles) > 0 ||
 		slices.ContainsFunc(driver.Files, func(f devices.DriverFile) bool { return !f.Live })

@@ -25,6 +25,9 @@ const selinuxLabel = "system_u:object_r:container_ro_file_t:s0"
 // formerFiles is where the first release's wrapper, which may read a new snapshot during an upgrade, looks for single files.
 const formerFiles = "files"
 
+// allLibraries is a directory of links to every library but the 32-bit ones. It stands in for a directory of the host's.
+const allLibraries = "libraries"
+
 // item is a file or a link in a snapshot.
 type item struct{ name, source, linkTo, content string }
 
@@ -68,12 +71,22 @@ func itemsOf(driver devices.Driver) (items []item) {
 		for _, name := range slices.Concat(library.Names, library.Modules) {
 			add(item{name: filepath.Join(dir, filepath.Base(name)), linkTo: base})
 		}
+		for _, name := range slices.Concat([]string{base}, library.Names, library.Modules) {
+			if name = filepath.Join(allLibraries, name); dir != "compat32" {
+				add(item{name: name, linkTo: strings.Repeat("../", strings.Count(name, "/")) + dir + "/" + base})
+			}
+		}
 	}
 	for _, file := range slices.Concat(driver.Files, driver.ProcFiles) {
 		if !file.Live {
 			add(item{name: snapshotName(file), source: file.Source, content: file.Content})
 			former := filepath.Join(formerFiles, file.Destination)
 			add(item{name: former, linkTo: strings.Repeat("../", strings.Count(former, "/")) + snapshotName(file)})
+		}
+	}
+	for _, file := range driver.Files {
+		if !file.Live {
+			add(item{name: shortName(driver, file), linkTo: "../" + snapshotName(file)})
 		}
 	}
 	return items
