@@ -29,6 +29,8 @@ func TestInputPastItsLimitIsRefusedWithinACapOnMemory(t *testing.T) {
 			"import":        {huge + " container-executor.cfg; accelgate config import container-executor.cfg", "limit"},
 			"request":       {"accelgate plan gpu=$(" + repeat("0,", 60_000) + ")0", "limit"},
 			"range":         {"accelgate plan gpu=0-4000000000", "4095"},
+			"qualifier":     {"accelgate plan gpu:1+model=$(" + repeat("x", 60_000) + ")", "256"},
+			"env file":      {huge + " e; accelgate run --devices none --env-file e -- true", "limit"},
 			"spec":          {huge + " config.json; accelgate-runtime create x", "limit"},
 			"nested spec":   {repeat(`{"a":`, 2_000_000) + " >config.json; accelgate-runtime create x", "depth"},
 			"state":         {"accelgate-hook prestart </dev/zero", "limit"},

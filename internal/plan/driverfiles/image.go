@@ -93,6 +93,21 @@ func (v view) mountOver(path string) (mount devices.Mount, within string, covere
 	return devices.Mount{}, path, false
 }
 
+// hasMountIn reports whether the workload has a mount of its own at a directory, or below it.
+func (v view) hasMountIn(dir string) bool {
+	return slices.ContainsFunc(v.Mounts, func(m devices.Mount) bool { return strings.HasPrefix(m.Destination+"/", dir+"/") })
+}
+
+// readlink returns the target of a link that the workload will see.
+func (v view) readlink(unsafePath string) (string, error) {
+	dir, err := v.find(filepath.Dir(unsafePath))
+	if err != nil {
+		return "", err
+	}
+	defer dir.Close()
+	return os.Readlink(safefs.FDPath(dir.Fd()) + "/" + filepath.Base(unsafePath))
+}
+
 // find returns a handle of what the workload will see at a path. Links are
 // followed as they would be inside, and never to the host's files.
 func (v view) find(unsafePath string) (*os.File, error) {

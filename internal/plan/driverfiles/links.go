@@ -3,15 +3,15 @@ package driverfiles
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"accelgate/devices"
-	"accelgate/internal/sys/safefs"
 )
 
 // A link puts one of the driver's files where programs look for it, as a symbolic link in the image's root filesystem.
@@ -29,6 +29,8 @@ type link struct {
 type links struct {
 	libraries, files []link
 	creating         sync.WaitGroup
+	// divertsVolume is set if an earlier container's link leads one of this workload's own mounts to the snapshot's place.
+	divertsVolume bool
 }
 
 // addLibraries puts each library, under all its names, in the image's library directory and at its path on the host.
@@ -44,9 +46,7 @@ func (l *links) addLibraries(v view, driver devices.Driver) {
 	linked := map[string]bool{usual: true, "": true} // the directories that need no further links
 	linkWhole := func(dir string) bool {
 		if _, known := linked[dir]; !known {
-			if linked[dir] = v.canLinkWhole(dir, driver); linked[dir] {
-				l.files = append(l.files, link{path: dir, target: v.inside + "/" + allLibraries, mount: v.groupMount(driver, allLibraries)})
-			}
+			linked[dir] = l.addDirectory(v, driver, dir)
 		}
 		return linked[dir]
 	}
@@ -67,23 +67,22 @@ func (l *links) addLibraries(v view, driver devices.Driver) {
 	}
 }
 
-// canLinkWhole reports whether one link can stand for a library directory of the host's, such as Debian's nvidia/current.
-// The link leads to a read-only mount, so the directory must be the driver's own, and nothing else may be in it.
-func (v view) canLinkWhole(dir string, driver devices.Driver) bool {
-	below := func(path string) bool { return strings.HasPrefix(path, dir+"/") }
-	if _, _, covered := v.mountOver(dir); covered || !strings.Contains(dir, "/nvidia") ||
-		slices.ContainsFunc(v.Mounts, func(m devices.Mount) bool { return below(m.Destination) }) ||
-		slices.ContainsFunc(driver.Files, func(f devices.DriverFile) bool { return below(f.Destination) }) ||
-		slices.ContainsFunc(driver.Libraries, func(l devices.Library) bool { return below(l.Directory) }) {
+// addDirectory lets one link stand for a library directory of the host's, if the image lacks it.
+// The link leads to a read-only mount, so nothing else may belong in the directory.
+func (l *links) addDirectory(v view, driver devices.Driver, dir string) (added bool) {
+	mount := v.groupMount(driver, allLibraries)
+	if !isDriversOwn(dir) || unix.Access(mount.Source, unix.F_OK) != nil {
 		return false
 	}
-	parent, err := v.find(filepath.Dir(dir))
-	if err != nil {
-		return errors.Is(err, fs.ErrNotExist)
+	target, err := v.readlink(dir)
+	if _, _, covered := v.mountOver(dir); covered || v.hasMountIn(dir) {
+		l.divertsVolume = l.divertsVolume || target == mount.Destination
+		return false
 	}
-	defer parent.Close()
-	target, err := os.Readlink(safefs.FDPath(parent.Fd()) + "/" + filepath.Base(dir))
-	return errors.Is(err, fs.ErrNotExist) || target == v.inside+"/"+allLibraries
+	if added = errors.Is(err, fs.ErrNotExist) || target == mount.Destination; added {
+		l.files = append(l.files, link{path: dir, target: mount.Destination, mount: mount})
+	}
+	return added
 }
 
 // groupMount is the mount of one of the snapshot's directories.

@@ -3,6 +3,7 @@ package driverfiles
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -34,12 +35,13 @@ func start(t *testing.T, driver devices.Driver, capabilities []string, image Ima
 func TestTheHostsDirectoryIsOneLinkOnlyIfNothingElseBelongsInIt(t *testing.T) {
 	const own = "/usr/lib/nvidia/current"
 	for name, c := range map[string]struct {
-		dir, inImage, volume string
-		oneLink              bool
+		dir, inImage, volume, module string
+		oneLink                      bool
 	}{
 		"the driver's own":    {dir: own, oneLink: true},
 		"a general one":       {dir: "/usr/lib64"},
 		"one of the image's":  {dir: own, inImage: own + "/libother.so"},
+		"one above a module":  {dir: own, module: own + "/xorg/nvidia_drv.so"},
 		"one above a volume":  {dir: own, volume: own + "/plugins"},
 		"one beside a volume": {dir: own, volume: own + "-plugins", oneLink: true},
 	} {
@@ -48,6 +50,9 @@ func TestTheHostsDirectoryIsOneLinkOnlyIfNothingElseBelongsInIt(t *testing.T) {
 			inv := h.install(t, "550.1")
 			for i := range inv.Drivers[0].Libraries {
 				inv.Drivers[0].Libraries[i].Directory = c.dir
+			}
+			if driver := &inv.Drivers[0]; c.module != "" { // this container does not ask for it, but the next one may
+				driver.Files = append(driver.Files, devices.DriverFile{Content: "x", Destination: c.module, Capabilities: []string{"graphics"}})
 			}
 			if c.inImage != "" {
 				testrig.WriteFile(t, image.Root+c.inImage, "", 0o644)
@@ -68,6 +73,22 @@ func TestTheHostsDirectoryIsOneLinkOnlyIfNothingElseBelongsInIt(t *testing.T) {
 				t.Errorf("want one link: %t; got %v", c.oneLink, err)
 			}
 		})
+	}
+}
+
+func TestTheWholeSnapshotIsOneMountUnlessThatWouldHideAVolume(t *testing.T) {
+	const own = "/usr/lib/nvidia/current"
+	h, root := newHost(t), testrig.Dir(t)
+	inv := h.install(t, "550.1")
+	inv.Drivers[0].Libraries[0].Directory = own
+	driver := h.snapshot(t, inv)
+	for _, volume := range []string{"/data", own, own + "/plugins", Inside, Inside + "/own"} { // the first leaves a link for the others
+		plan := devices.NewPlan(nil)
+		testrig.Check(t, AddTo(&plan, driver, devices.Capabilities()))
+		testrig.Check(t, ConfigureLoader(&plan, Image{Root: root, Mounts: []devices.Mount{{Destination: volume}}}))
+		if whole := slices.Contains(plan.Mounts, devices.Mount{Source: driver.Staged, Destination: Inside}); whole != (volume == "/data") {
+			t.Errorf("with a volume at %s the mounts are %v", volume, plan.Mounts)
+		}
 	}
 }
 

@@ -60,7 +60,9 @@ func ConfigureLoader(plan *devices.Plan, image Image) error {
 	links.start(v)
 	err := v.configureLoaders(plan, entries)
 	links.finish(v, plan)
-	v.mountWhole(plan)
+	if !links.divertsVolume && !v.hasMountIn(v.inside) {
+		v.mountWhole(plan)
+	}
 	return err
 }
 

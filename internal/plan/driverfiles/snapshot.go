@@ -65,6 +65,7 @@ func itemsOf(driver devices.Driver) (items []item) {
 			items = append(items, next)
 		}
 	}
+	withAll := hasPlainDirectories(driver)
 	for _, library := range driver.Libraries {
 		dir, base := directory(library.Capabilities), filepath.Base(library.Source)
 		add(item{name: filepath.Join(dir, base), source: library.Source})
@@ -72,7 +73,7 @@ func itemsOf(driver devices.Driver) (items []item) {
 			add(item{name: filepath.Join(dir, filepath.Base(name)), linkTo: base})
 		}
 		for _, name := range slices.Concat([]string{base}, library.Names, library.Modules) {
-			if name = filepath.Join(allLibraries, name); dir != "compat32" {
+			if name = filepath.Join(allLibraries, name); dir != "compat32" && withAll {
 				add(item{name: name, linkTo: strings.Repeat("../", strings.Count(name, "/")) + dir + "/" + base})
 			}
 		}
@@ -90,6 +91,24 @@ func itemsOf(driver devices.Driver) (items []item) {
 		}
 	}
 	return items
+}
+
+// isDriversOwn is true of a directory such as Debian's nvidia/current, where an image keeps no files of its own.
+func isDriversOwn(dir string) bool { return strings.Contains(dir, "/nvidia") }
+
+// hasPlainDirectories reports whether the libraries are in directories of the driver's own, which hold nothing else of it.
+func hasPlainDirectories(driver devices.Driver) (found bool) {
+	for _, library := range driver.Libraries {
+		if !isDriversOwn(library.Directory) {
+			continue
+		}
+		below := func(path string) bool { return strings.HasPrefix(path, library.Directory+"/") }
+		if found = true; slices.ContainsFunc(driver.Files, func(f devices.DriverFile) bool { return below(f.Destination) }) ||
+			slices.ContainsFunc(driver.Libraries, func(l devices.Library) bool { return below(l.Directory) }) {
+			return false
+		}
+	}
+	return found
 }
 
 // keyOf identifies files by inode, size and modification time: reading a gigabyte of them would delay a container start.

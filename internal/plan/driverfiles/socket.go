@@ -40,12 +40,7 @@ func (v view) pinSockets(plan *devices.Plan, driver devices.Driver) {
 
 // varRunIsRun reports whether the image has the usual link from /var/run.
 func (v view) varRunIsRun() bool {
-	dir, err := v.find("/var")
-	if err != nil {
-		return false
-	}
-	defer dir.Close()
-	_, err = os.Readlink(safefs.FDPath(dir.Fd()) + "/run")
+	_, err := v.readlink("/var/run")
 	return err == nil
 }
 
