@@ -9,5 +9,6 @@ dra: need-go
 dra-image: dra
 	packaging/kubernetes/image '$(BIN)/accelgate-dra' '$(DRA_IMAGE)' '$(VERSION)'
 
+stress: test-kubernetes-long
 test-kubernetes-long: test-deps
 	$(GO) test -count=1 -timeout 40m -v ./test/kubernetes -args -long
