@@ -25,8 +25,8 @@ type reader struct {
 	archive string
 }
 
-func newReader(t *testing.T) *reader {
-	installPrograms(t)
+func newReader(t *testing.T, install func(*testing.T)) *reader {
+	install(t)
 	r := &reader{host: testrig.NewHost(t, 3, 0), archive: testrig.Dir(t) + "/ubuntu.tar"}
 	rootfs := testrig.Busybox(t)
 	for _, root := range []string{rootfs + "/bin", "/usr/local/bin"} {
@@ -133,7 +133,9 @@ func (r *reader) installHadoop(t *testing.T) {
 	})
 }
 
-func TestQuickStart(t *testing.T) {
+func TestQuickStart(t *testing.T) { followQuickStart(t, installPrograms) }
+
+func followQuickStart(t *testing.T, install func(*testing.T)) {
 	engines := map[string]func(*reader, *testing.T){
 		"Docker": (*reader).startDocker, "containerd": (*reader).startContainerd,
 		"podman": (*reader).startPodman, "Rootless": (*reader).startRootlessPodman, "YARN": (*reader).installHadoop,
@@ -141,7 +143,7 @@ func TestQuickStart(t *testing.T) {
 	for _, section := range manual.Sections(t, "quickstart.md") {
 		t.Run(section.Heading, func(t *testing.T) {
 			testrig.Isolated(t, testrig.V2, func(t *testing.T) {
-				r := newReader(t)
+				r := newReader(t, install)
 				if start := engines[section.Heading]; start != nil {
 					start(r, t)
 				}
@@ -153,7 +155,7 @@ func TestQuickStart(t *testing.T) {
 
 func TestMovingFromNVIDIAsToolkit(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
-		r := newReader(t)
+		r := newReader(t, installPrograms)
 		const daemonJSON = `{"runtimes": {"nvidia": {"path": "nvidia-container-runtime"}}}`
 		testrig.WriteFile(t, "/etc/docker/daemon.json", daemonJSON, 0o644)
 		for _, name := range []string{"nvidia-container-runtime", "nvidia-container-runtime-hook"} {

@@ -147,3 +147,11 @@ func TestASourceArchiveInstalls(t *testing.T) {
 	slowly(t, source, "make", "install", "DESTDIR="+source+"/stage")
 	testrig.Run(t, source+"/stage/usr/local/bin/accelgate", "--version").Must(t)
 }
+
+func TestQuickStartFromThePackages(t *testing.T) {
+	dist := packages(t, newVersion)
+	followQuickStart(t, func(t *testing.T) {
+		testrig.Overlay(t, "/usr")
+		testrig.Run(t, "cp", "-a", unpacked(t, dist)+"/usr/.", "/usr").Must(t)
+	})
+}

@@ -78,7 +78,7 @@ func (r *reader) checkRootless(t *testing.T, run string) {
 
 func TestRootlessPodman(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
-		r := newReader(t)
+		r := newReader(t, installPrograms)
 		r.startRootlessPodman(t)
 		r.shell(t, "accelgate setup podman")
 		r.checkRootless(t, "podman run --rm")
@@ -94,7 +94,7 @@ func TestRootlessPodman(t *testing.T) {
 
 func TestRootlessDocker(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
-		r := newReader(t)
+		r := newReader(t, installPrograms)
 		r.startRootlessDocker(t)
 		r.checkRootless(t, "docker run --rm --network none")
 	})
