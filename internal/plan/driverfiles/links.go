@@ -106,7 +106,7 @@ func (l *links) addFiles(v view, plan *devices.Plan, driver devices.Driver) {
 // start creates the links in the background, because they take longer than all else in a container's start.
 // The two lists are mostly in different directories, which the kernel locks separately.
 func (l *links) start(v view) {
-	for _, list := range [][]link{l.libraries, l.files} {
+	for _, list := range [][]link{l.files, l.libraries} { // the slower one first, in case only one core is free
 		if len(list) > 0 && !v.Copy {
 			l.creating.Go(func() { createLinks(v.Root, list) })
 		}
