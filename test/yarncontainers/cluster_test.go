@@ -84,9 +84,16 @@ func entryPoint(docker map[string]string) map[string]string {
 
 func (n *node) awaitNoContainer(t *testing.T) {
 	t.Helper()
+	var left string
+	defer func() {
+		if left != "" {
+			t.Logf("these containers are left:\n%s", left)
+		}
+	}()
 	testrig.Eventually(t, "the containers to go", func() bool {
-		return n.docker.Call(t, "ps", "--all", "--quiet").Must(t) == "" &&
-			testrig.Run(t, testrig.Tool(t, "runc"), "--root", n.runRoot+"/state", "list", "--quiet").Stdout == ""
+		left = n.docker.Call(t, "ps", "--all", "--format", "Docker: {{.Names}} {{.Status}}").Must(t) +
+			testrig.Run(t, testrig.Tool(t, "runc"), "--root", n.runRoot+"/state", "list", "--quiet").Stdout
+		return left == ""
 	})
 	n.awaitNothingLeft(t)
 	n.AwaitFreed(t)
