@@ -31,7 +31,7 @@ func TestMixedJobs(t *testing.T) {
 				t.Run("queued, with kills", func(t *testing.T) { m.finishAll(t, m.queue(t, count/2, 0, 4)) })
 				t.Run("queued across a restart", func(t *testing.T) { m.acrossRestart(t, count/2) })
 				t.Run("under the device plugins", func(t *testing.T) {
-					n.awaitNoContainer(t) // a NodeManager that is killed forgets the containers that it was about to remove
+					n.awaitNoContainer(t) // as in acrossRestart
 					n.UsePlugins(t, map[string]string{"gpu": "yarn.io/gpu", "fpga": "yarn.io/fpga"})
 					n.KillNodeManager()
 					n.StartNodeManager(t)
@@ -142,6 +142,7 @@ func (m *mix) check(t *testing.T, j mixedJob) []string {
 // Two jobs hold every device while the others queue, because a launch that is under way when the NodeManager
 // is killed is lost whatever the executor. One of the two ends meanwhile, and the other outlives the queue.
 func (m *mix) acrossRestart(t *testing.T, count int) {
+	m.awaitNoContainer(t) // a NodeManager that is killed forgets the containers that it was about to remove
 	kept := m.submit(t, mixedJob{runtime: "runc", gpus: 1, fpgas: 1, held: true})
 	kept.WaitFor(t, "ready")
 	ending := m.submit(t, mixedJob{runtime: "plain", gpus: 3, fpgas: 3, held: true})
