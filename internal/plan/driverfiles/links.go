@@ -58,7 +58,7 @@ func (l *links) addLibraries(v view, driver devices.Driver) {
 			dirs = append(dirs, library.Directory)
 		}
 		// All the names lead to the soname, which is the same in every version, so that they can share an inode.
-		names := slices.Concat(library.Names, []string{filepath.Base(library.Source)}, library.Modules)
+		names := namesOf(library)
 		for _, dir := range dirs {
 			for _, name := range names {
 				add(filepath.Join(dir, name), group+"/"+names[0])

@@ -108,6 +108,11 @@ func directory(capabilities []string) string {
 	return strings.Join(slices.Sorted(slices.Values(capabilities)), "+")
 }
 
+// namesOf lists a library's paths within a library directory. The first is its soname.
+func namesOf(library devices.Library) []string {
+	return slices.Concat(library.Names, []string{filepath.Base(library.Source)}, library.Modules)
+}
+
 func snapshotName(file devices.DriverFile) string {
 	return filepath.Join(directory(file.Capabilities), "files", file.Destination)
 }

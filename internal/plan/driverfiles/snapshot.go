@@ -65,29 +65,31 @@ func itemsOf(driver devices.Driver) (items []item) {
 			items = append(items, next)
 		}
 	}
+	addLink := func(name, target string) { // both are paths within the snapshot
+		add(item{name: name, linkTo: strings.Repeat("../", strings.Count(name, "/")) + target})
+	}
 	withAll := hasPlainDirectories(driver)
 	for _, library := range driver.Libraries {
 		dir, base := directory(library.Capabilities), filepath.Base(library.Source)
 		add(item{name: filepath.Join(dir, base), source: library.Source})
-		for _, name := range slices.Concat(library.Names, library.Modules) {
+		for _, name := range library.Names {
 			add(item{name: filepath.Join(dir, filepath.Base(name)), linkTo: base})
 		}
-		for _, name := range slices.Concat([]string{base}, library.Names, library.Modules) {
-			if name = filepath.Join(allLibraries, name); dir != "compat32" && withAll {
-				add(item{name: name, linkTo: strings.Repeat("../", strings.Count(name, "/")) + dir + "/" + base})
+		if withAll && dir != "compat32" {
+			for _, name := range namesOf(library) {
+				addLink(filepath.Join(allLibraries, name), dir+"/"+base)
 			}
 		}
 	}
 	for _, file := range slices.Concat(driver.Files, driver.ProcFiles) {
 		if !file.Live {
 			add(item{name: snapshotName(file), source: file.Source, content: file.Content})
-			former := filepath.Join(formerFiles, file.Destination)
-			add(item{name: former, linkTo: strings.Repeat("../", strings.Count(former, "/")) + snapshotName(file)})
+			addLink(filepath.Join(formerFiles, file.Destination), snapshotName(file))
 		}
 	}
 	for _, file := range driver.Files {
 		if !file.Live {
-			add(item{name: shortName(driver, file), linkTo: "../" + snapshotName(file)})
+			addLink(shortName(driver, file), snapshotName(file))
 		}
 	}
 	return items
