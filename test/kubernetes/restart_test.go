@@ -65,6 +65,10 @@ func (n *node) crash(t *testing.T, pod string, whileDown func()) {
 }
 
 // Each pod makes a directory for the GPU that it opened, which fails if another pod has that GPU at the time.
+// It ends only when it can take a ticket, so the queue is not yet empty at any restart, however fast the machine is.
+const queuedScript = `; set -e; mark=/marks/$(basename /dev/nvidia[0-9]); mkdir $mark; sleep 2
+until rmdir $(ls -d /marks/ticket-* | head -n 1); do sleep 0.2; done 2>/dev/null; rmdir $mark`
+
 func testQueueThroughRestarts(t *testing.T, n *node) {
 	pods, marks := 8, testrig.Dir(t)
 	if *long {
@@ -75,12 +79,17 @@ func testQueueThroughRestarts(t *testing.T, n *node) {
 		name := fmt.Sprint("queued-", i)
 		manifest += claim(name, gpuRequest("")) + pod{
 			restart: "OnFailure", name: name,
-			script: n.probe() + "; set -e; mark=/marks/$(basename /dev/nvidia[0-9]); mkdir $mark; sleep 2; rmdir $mark",
+			script: n.probe() + queuedScript,
 			spec:   fmt.Sprintf("volumes: [{name: marks, hostPath: {path: %s}}],", marks), container: "volumeMounts: [{name: marks, mountPath: /marks}],",
 		}.claiming().manifest(t)
 	}
 	n.Apply(t, manifest).Must(t)
+	tickets := 0
 	awaitEnded := func(count int) {
+		// Two more may end meanwhile, so that a restart meets claims that are being prepared and unprepared.
+		for ; tickets < min(count+2, pods); tickets++ {
+			testrig.Check(t, os.Mkdir(fmt.Sprint(marks, "/ticket-", tickets), 0o755))
+		}
 		n.AwaitThat(t, fmt.Sprint(count, " pods to end"), func(output string) bool {
 			return strings.Count(output, "Succeeded") >= count
 		}, "pods", "-o", "jsonpath={.items[*].status.phase}")

@@ -49,7 +49,7 @@ func Start(t *testing.T, beforeContainerd func()) *Cluster {
 	testrig.Check(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &files))
 	testrig.WriteFile(t, c.dir+"/kubelet.yaml", fmt.Sprintf(kubeletConfig, nodeAddress, cgroup, files.Max, c.dir), 0o644)
 	c.Kubelet = testrig.StartDaemon(t, c.command("kubelet", "--config", c.dir+"/kubelet.yaml", "--node-ip", nodeAddress,
-		"--hostname-override", Node), c.command("kubectl", "get", "node", Node))
+		"--hostname-override", Node), c.command("kubectl", "get", "--raw", "/api/v1/nodes/"+Node+"/proxy/healthz"))
 	c.Await(t, "the node to be ready", "Ready", "node", Node, "-o", `jsonpath={.spec.taints}{.status.conditions[?(@.status=="True")].type}`)
 	c.Namespace(t, "default")
 	return c
@@ -73,6 +73,7 @@ resolvConf: %[4]s/resolv.conf
 volumePluginDir: %[4]s/volume-plugins
 evictionHard: {memory.available: "0%%", nodefs.available: "0%%", nodefs.inodesFree: "0%%", imagefs.available: "0%%", imagefs.inodesFree: "0%%"}
 imageGCHighThresholdPercent: 100
+syncFrequency: 5s # a claim that could not be prepared waits this long for the next try
 crashLoopBackOff: {maxContainerRestartPeriod: 2s}
 featureGates: {DRAExtendedResource: true, KubeletCrashLoopBackOffMax: true}
 `
