@@ -3,6 +3,7 @@ package inventory
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -12,6 +13,9 @@ import (
 	"accelgate/internal/sys/proc"
 	"accelgate/internal/sys/safefs"
 )
+
+// maxDiscoveries allows for one change, since the first discovery may itself load a module or create a node.
+const maxDiscoveries = 2
 
 // refreshTimeout leaves time to copy a driver's files from another filesystem.
 func refreshTimeout(cfg *config.Config) time.Duration {
@@ -41,16 +45,28 @@ func Rebuild(ctx context.Context, cfg *config.Config, since time.Time,
 	if lock, err := safefs.LockPath(filepath.Join(cfg.StateDir, "inventory.lock"), cfg.Discovery.Timeout.Duration); err == nil {
 		defer lock.Close()
 	}
-	if inv, fresh := readFresh(cfg, cfg.StateDir, since); fresh {
+	inv, fresh := readFresh(cfg, cfg.StateDir, since)
+	if fresh {
 		return inv, nil
 	}
-	inv := discover(ctx, cfg)
-	text, err := encode(cfg, inv)
-	if err == nil {
-		err = safefs.WriteFile(filepath.Join(cfg.StateDir, cacheName), text, 0o644)
+	// Discovery that overlaps a change, such as a driver's upgrade, may see half of it. Storing that
+	// under the fingerprint of the finished change would keep it for good.
+	cache := filepath.Join(cfg.StateDir, cacheName)
+	for range maxDiscoveries {
+		known, began := inv.Watch, time.Now()
+		before := fingerprint(cfg, known, nil)
+		inv = discover(ctx, cfg)
+		text, err := encode(cfg, inv)
+		if fingerprint(cfg, known, nil) != before || changedSince(inv.Watch, began) {
+			continue
+		}
+		if err == nil {
+			err = safefs.WriteFile(cache, text, 0o644)
+		}
+		if err != nil {
+			return inv, fmt.Errorf("%w; make state_dir writable, with room to spare", err)
+		}
+		return inv, nil
 	}
-	if err != nil {
-		return inv, fmt.Errorf("%w; make state_dir writable, with room to spare", err)
-	}
-	return inv, nil
+	return inv, os.RemoveAll(cache) // the host is still changing, so the next caller looks again
 }

@@ -14,6 +14,7 @@ import (
 
 	"accelgate/config"
 	"accelgate/devices"
+	"accelgate/internal/sys/safefs"
 	"accelgate/internal/testrig"
 )
 
@@ -62,6 +63,41 @@ func TestWhatMakesTheCacheStale(t *testing.T) {
 			change(t, dir)
 			if _, fresh := Cached(cfg); fresh {
 				t.Error("the cache is still fresh")
+			}
+		})
+	}
+}
+
+func TestAChangeDuringDiscoveryIsNotMissed(t *testing.T) {
+	for name, c := range map[string]struct {
+		content, cached bool
+		changes         int
+	}{
+		"a directory, at the first discovery": {changes: 1},
+		"a kernel file, at a later one":       {content: true, cached: true, changes: 1},
+		"a directory, again and again":        {cached: true, changes: 100},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			cfg, file := configIn(t, dir, ""), dir+"/lib/version"
+			testrig.WriteFile(t, file, "0", 0o644)
+			watched := []devices.Watch{{Path: map[bool]string{true: file, false: dir + "/lib"}[c.content], Content: c.content}}
+			if c.cached {
+				store(t, cfg, devices.Inventory{Watch: watched})
+			}
+			runs := 0
+			inv, err := Rebuild(t.Context(), cfg, time.Now(), func(context.Context, *config.Config) devices.Inventory {
+				found := devices.Inventory{Watch: watched, Drivers: []devices.Driver{{Version: testrig.ReadFile(t, file)}}}
+				if runs++; runs <= c.changes {
+					time.Sleep(20 * time.Millisecond) // a file's times can be one tick of the kernel's clock behind
+					testrig.Check(t, safefs.WriteFile(file, fmt.Append(nil, runs), 0o644))
+				}
+				return found
+			})
+			testrig.Check(t, err)
+			cached, fresh := Cached(cfg)
+			if settled := runs > c.changes; fresh != settled || settled && (inv.Drivers[0].Version != "1" || cached.Drivers[0].Version != "1") {
+				t.Errorf("after %d discoveries the result is %+v, and the cache %+v; fresh: %v", runs, inv.Drivers, cached.Drivers, fresh)
 			}
 		})
 	}
