@@ -76,6 +76,27 @@ func TestAKillDuringTheStartLeavesNothing(t *testing.T) {
 	})
 }
 
+// The sandbox's state file is made and then locked, with too little time between for the test above to hit.
+func TestAKillAtEachLockLeavesNothing(t *testing.T) {
+	onV2(t, func(t *testing.T, h host) {
+		h.Accelgate(t, "refresh").Must(t)
+		for lock := 1; ; lock++ {
+			command := h.Command(t, "run", "--devices", "gpu:2", "--", "true")
+			command.Path = testrig.Tool(t, "strace")
+			kill := fmt.Sprint("inject=flock:signal=KILL:when=", lock)
+			command.Args = append([]string{"strace", "-f", "-b", "execve", "-o", "/dev/null", "-e", kill}, command.Args...)
+			if testrig.Finish(t, command).Code == 0 {
+				equal(t, "a run was killed", lock > 1, true)
+				return
+			}
+			testrig.Eventually(t, "later runs to sweep", func() bool {
+				h.Accelgate(t, "run", "--wait", "--devices", "gpu:2", "--", "true").Must(t)
+				return len(h.leftovers()) == 0
+			})
+		}
+	})
+}
+
 // libcontainer's init process waits for a message from its parent, and does not notice that it has died.
 func TestAKillBeforeThePauseProcessStartsLeavesNothing(t *testing.T) {
 	testrig.EachMode(t, func(t *testing.T) {

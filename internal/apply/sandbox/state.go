@@ -15,7 +15,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const stateSuffix = ".cgroup"
+const (
+	stateSuffix = ".cgroup"
+	// draftSuffix marks a state file that is not yet locked and written. Any sweep may remove it.
+	draftSuffix = ".draft"
+)
 
 // killTimeout is long since a process that frees a GPU's memory can take seconds to die.
 const killTimeout = time.Minute
@@ -23,17 +27,28 @@ const killTimeout = time.Minute
 // createStateFile writes down the cgroup's path before the cgroup is created, so that it can
 // always be cleaned up. The file stays locked while this process lives.
 func (s *Sandbox) createStateFile() (*os.File, error) {
-	file, err := os.OpenFile(filepath.Join(s.dir, s.Name+stateSuffix), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return nil, err
+	path := filepath.Join(s.dir, s.Name+stateSuffix)
+	draft := path + draftSuffix
+	for {
+		fd, err := unix.Open(draft, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+		if err != nil {
+			return nil, &fs.PathError{Op: "create", Path: draft, Err: err}
+		}
+		file := os.NewFile(uintptr(fd), path)
+		if err = unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); err == nil {
+			_, err = file.WriteString(s.Cgroup)
+		}
+		if err == nil {
+			err = os.Rename(draft, path)
+		}
+		if err == nil {
+			return file, nil
+		}
+		_, _ = file.Close(), os.Remove(draft) // the failure to report is the first
+		if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
 	}
-	if err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
-		_, err = file.WriteString(s.Cgroup)
-	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close(), os.Remove(file.Name()))
-	}
-	return file, nil
 }
 
 // cgroupOf reads a state file. It checks the name, because the cgroup's processes are about to be killed.
@@ -53,10 +68,13 @@ func cgroupOf(stateFile string) (string, error) {
 func sweep(dir string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
+		if strings.HasSuffix(entry.Name(), draftSuffix) {
+			_ = os.Remove(filepath.Join(dir, entry.Name())) // a creator that still lives makes it again
+		}
 		if !strings.HasSuffix(entry.Name(), stateSuffix) {
 			continue
 		}
-		// An empty file may be about to be locked by its creator, which must never wait for this process.
+		// An empty file is from a run of the first release, which may be about to lock it.
 		if info, err := entry.Info(); err != nil || info.Size() == 0 {
 			continue
 		}
