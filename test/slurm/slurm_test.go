@@ -171,6 +171,27 @@ func checkHostKeepsItsDevice(t *testing.T, host *testrig.Host) {
 	if ended := startJob(t, host, exec.Command("srun", "--gres=gpu:1")).Wait(); ended.Code == 0 || ended.Stdout != "" {
 		t.Errorf("a job ran on a GPU that the host holds: %s", ended)
 	}
+	// A busy controller tells the node late that a job is to stop. The batch script is waiting there by then.
+	slow := testrig.Start(t, exec.Command(testrig.Tool(t, "strace"), "-f", "-o", "/dev/null", "-e", "trace=connect", "-e", "inject=connect:delay_enter=500ms",
+		"-p", strings.TrimSpace(testrig.ReadFile(t, "/run/slurmctld.pid"))))
+	testrig.Eventually(t, "the controller to be slowed", func() bool { return strings.Contains(slow.Errors(), "attached") })
+	checkBatchJobIsRequeued(t)
+
+	// As in a cluster that has PrologFlags of its own, or an older Slurm.
+	const conf = "/etc/slurm/slurm.conf"
+	written := testrig.ReadFile(t, conf)
+	if !strings.Contains(written, ",DeferBatch") {
+		t.Errorf("slurm.conf lacks DeferBatch:\n%s", written)
+	}
+	testrig.WriteFile(t, conf, strings.Replace(written, ",DeferBatch", "", 1), 0o644)
+	testrig.Run(t, "scontrol", "reconfigure").Must(t)
+	testrig.Eventually(t, "the controller to drop DeferBatch", func() bool {
+		return strings.Contains(testrig.Run(t, "scontrol", "show", "config").Stdout, "= Alloc\n")
+	})
+	checkBatchJobIsRequeued(t)
+}
+
+func checkBatchJobIsRequeued(t *testing.T) {
 	mark := testrig.Dir(t) + "/ran"
 	testrig.Run(t, "sbatch", "--gres=gpu:1", "--chdir=/", "--output=/dev/null", "--wrap=touch "+mark).Must(t)
 	testrig.Eventually(t, "the batch job to be requeued", func() bool {
@@ -180,4 +201,5 @@ func checkHostKeepsItsDevice(t *testing.T, host *testrig.Host) {
 		t.Error("a batch job ran on a GPU that the host holds")
 	}
 	testrig.Eventually(t, "the node to be idle, and not drained", func() bool { return testrig.Run(t, "sinfo", "-h", "-o", "%t").Stdout == "idle\n" })
+	testrig.Run(t, "scancel", "--user=root").Must(t)
 }

@@ -3,6 +3,7 @@ package setup
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -122,8 +123,14 @@ func (f slurmFiles) planSettings(plan *Plan, scripts string, list []devices.Devi
 	if f.setting("GresTypes") == "" {
 		lines = append(lines, "GresTypes="+strings.Join(kinds, ",")+"\n")
 	}
-	if f.setting("PrologFlags") == "" { // otherwise the devices are not held until the job's first step
+	// Without Alloc, the devices are not held until the job's first step.
+	switch flags, canDefer := f.setting("PrologFlags"), slurm.CanDeferBatch(context.Background()); {
+	case flags == "" && canDefer:
+		lines = append(lines, "PrologFlags=Alloc,DeferBatch\n")
+	case flags == "":
 		lines = append(lines, "PrologFlags=Alloc\n")
+	case canDefer && !strings.Contains(strings.ToLower(flags), "deferbatch"):
+		plan.Notes = append(plan.Notes, "in slurm.conf, PrologFlags needs Alloc and DeferBatch, so that a batch job that the prolog stops never starts")
 	}
 	plan.Notes = append(plan.Notes, fmt.Sprintf("in slurm.conf, this node's line needs Gres=%s, and GresTypes needs %s",
 		strings.Join(counts, ","), strings.Join(kinds, ",")))

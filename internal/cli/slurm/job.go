@@ -53,20 +53,6 @@ func JobsOn(ctx context.Context, node string) ([]string, error) {
 	return strings.Fields(ids), err
 }
 
-// Cancel ends a job.
-func Cancel(ctx context.Context, job string) error {
-	_, err := ask(ctx, "scancel", job)
-	return err
-}
-
-// Requeue has a job start again later. It cancels one that cannot, such as an interactive job.
-func Requeue(ctx context.Context, job string) error {
-	if _, err := ask(ctx, "scontrol", "requeue", job); err != nil {
-		return Cancel(ctx, job)
-	}
-	return nil
-}
-
 // onNode reads the run of lines such as "Nodes=n[1-2] CPU_IDs=0 Mem=0 GRES=gpu:a100:2(IDX:0-1),fpga:1(IDX:1)".
 // The job's user can add lines with line breaks in its name, but can neither remove Slurm's nor write next to them.
 func onNode(details string, includesNode func(nodes string) (bool, error)) (devices.Request, error) {

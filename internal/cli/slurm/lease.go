@@ -31,7 +31,7 @@ func (j Job) Hold(ctx context.Context, cfg *config.Config, gresConf string, wait
 	allocated, err := Allocated(ctx, j.ID, j.Node)
 	if errors.Is(err, ErrForged) { // a prolog that fails drains the node, which no tenant may be able to cause
 		_ = lease.Refused(cfg, lease.Holder{Type: lease.Slurm, Container: name, User: j.User}, "", err)
-		return Cancel(ctx, j.ID)
+		return cancel(ctx, j.ID)
 	} else if err != nil || len(allocated) == 0 {
 		return err
 	}
@@ -52,7 +52,7 @@ func (j Job) Hold(ctx context.Context, cfg *config.Config, gresConf string, wait
 		if _, busy := errors.AsType[lease.Conflict](err); !busy {
 			return err
 		} else if time.Since(begun) >= wait { // another tenant's lease must not drain the node either
-			return Requeue(ctx, j.ID)
+			return requeue(ctx, j.ID)
 		}
 	}
 }
