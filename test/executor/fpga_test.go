@@ -84,7 +84,7 @@ func TestAJobThatMayBeShortOfAnFPGAIsTold(t *testing.T) {
 		wantExit(t, n.call("alice", "alice", "2", strconv.Itoa(killed.pid()), "9"), 0)
 		wantExit(t, executor.Wait(), 137)
 		n.wantOpen(next.without("fpga", "").run().Must(t), "fpga1")
-		next.wantWarning("and not fpga=0, whose last job has just been killed")
+		next.wantWarning("and not fpga=0, whose last job has only just ended")
 	})
 }
 

@@ -155,7 +155,7 @@ func (i inference) ownFPGAs(c *choice, candidates, managed []devices.Device) ([]
 			devices.Names(candidates), fallback.UseClass)
 	}
 	if doubtful := among(result.Doubtful); len(doubtful) > 0 {
-		c.warnings = append(c.warnings, fmt.Errorf("the job gets %s, and not %s, whose last job has just been killed; "+
+		c.warnings = append(c.warnings, fmt.Errorf("the job gets %s, and not %s, whose last job has only just ended; "+
 			"if it asked for more FPGAs, submit it again, and %s", devices.Names(own), devices.Names(doubtful), fallback.UseClass))
 	}
 	return own, nil

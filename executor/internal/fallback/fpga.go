@@ -69,7 +69,7 @@ type FPGAFacts struct {
 // FPGAResult is the answer of OwnFPGAs.
 type FPGAResult struct {
 	Own []string
-	// Doubtful are withheld only because of the assumed time at which a killed job's FPGAs are freed.
+	// Doubtful are withheld only because it is not known exactly when another job's FPGAs were freed.
 	Doubtful []string
 	// Wait is true if a call that is still to arrive could show that one of Own is another job's.
 	Wait bool
@@ -123,7 +123,7 @@ func (c FPGACall) launchedHolds(others []OtherJob) []hold {
 	var holds []hold
 	for _, other := range others {
 		if other.Running || other.Ended != 0 && other.freedBy() >= c.CgroupMade {
-			holds = append(holds, hold{other.FPGAs, other.Running, other.assumed(), other.freedBy()})
+			holds = append(holds, hold{other.FPGAs, other.Running, other.mayBeFreeAt(c.CgroupMade), other.freedBy()})
 		}
 	}
 	return holds

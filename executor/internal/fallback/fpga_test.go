@@ -68,17 +68,21 @@ func (j *modelJob) advance(t *rapid.T, jobs []*modelJob, clock Timestamp) []stri
 	return nil
 }
 
-// A killed job has no marker, so the time at which its FPGAs are freed is assumed.
-func TestFPGAsOfKilledJobs(t *testing.T) {
+// A killed job has no marker, so the time at which its FPGAs are freed is assumed. A marker's time may be a little early.
+func TestFPGAsOfJobsThatHaveJustEnded(t *testing.T) {
 	const ms = Timestamp(time.Millisecond)
 	killed := func(fpga string, at Timestamp) OtherJob {
 		return OtherJob{Launched: true, FPGAs: []string{fpga}, Ending: assumedEnding(at)}
 	}
+	marked := []OtherJob{{Launched: true, FPGAs: []string{"a"}, Ending: Ending{Ended: ms, Marked: 10 * ms, Freed: 35 * ms}}}
 	for name, c := range map[string]struct {
 		others        []OtherJob
 		made          Timestamp
 		own, doubtful []string
 	}{
+		"before the marker's time":    {marked, 9 * ms, []string{"b"}, nil},
+		"just after it":               {marked, 20 * ms, []string{"b"}, []string{"a"}},
+		"well after it":               {marked, 40 * ms, []string{"a", "b"}, nil},
 		"within the assumed time":     {[]OtherJob{killed("a", ms)}, 200 * ms, []string{"b"}, []string{"a"}},
 		"after the assumed time":      {[]OtherJob{killed("a", ms)}, 300 * ms, []string{"a", "b"}, nil},
 		"the first to end is given":   {[]OtherJob{killed("a", 9*ms), killed("b", ms)}, 100 * ms, []string{"b"}, []string{"a"}},

@@ -27,6 +27,8 @@ type Ending struct {
 	Ended Timestamp
 	// Freed is 0 until the marker shows it.
 	Freed Timestamp
+	// Marked is the marker's own time, without clockLag. Between it and Freed, the FPGAs may or may not have been free.
+	Marked Timestamp `json:",omitempty"`
 }
 
 // freedBy is the latest time at which the NodeManager is taken to have freed the FPGAs.
@@ -38,10 +40,13 @@ func (e Ending) freedBy() Timestamp {
 }
 
 func assumedEnding(ended Timestamp) Ending {
-	return Ending{ended, ended + Timestamp(assumedFreeingTime)}
+	return Ending{Ended: ended, Freed: ended + Timestamp(assumedFreeingTime)}
 }
 
-func (e Ending) assumed() bool { return e == assumedEnding(e.Ended) }
+// mayBeFreeAt reports whether the FPGAs could have been free at a time before freedBy.
+func (e Ending) mayBeFreeAt(at Timestamp) bool {
+	return e == assumedEnding(e.Ended) || e.Marked != 0 && e.Marked < at
+}
 
 // Marker is the hard link of one job. It is kept in nmPrivate, which is on the exit code's
 // file system and outlasts the application.
@@ -97,7 +102,8 @@ func (m Marker) Check(n *job.Node, e Ending) Ending {
 		case err != nil:
 			return err
 		case marker.Nlink == 1:
-			e.Freed = min(Timestamp(marker.Ctim.Nano())+Timestamp(clockLag), e.freedBy())
+			e.Marked = Timestamp(marker.Ctim.Nano())
+			e.Freed = min(e.Marked+Timestamp(clockLag), e.freedBy())
 		case e.Ended.Age() > nodeManagerDelay:
 			e.Freed = e.freedBy()
 		default:
