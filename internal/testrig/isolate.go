@@ -51,6 +51,7 @@ func Isolated(t *testing.T, mode Mode, body func(t *testing.T)) {
 	t.Helper()
 	if isolated() {
 		setUpNamespaces(t, mode)
+		t.Cleanup(func() { killStrays(t) })
 		body(t)
 		return
 	}

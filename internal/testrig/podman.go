@@ -2,7 +2,6 @@ package testrig
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -38,10 +37,8 @@ network_backend = "cni"
 
 // podmanRuns looks only in this Isolated test's network namespace.
 func podmanRuns() bool {
-	own, _ := os.Readlink("/proc/self/ns/net")
 	return AnyProcess(func(dir, program string) bool {
-		namespace, _ := os.Readlink(dir + "/ns/net") // it may have just ended
-		return namespace == own && slices.Contains([]string{"podman", "conmon"}, filepath.Base(program))
+		return inOwnNetwork(dir) && slices.Contains([]string{"podman", "conmon"}, filepath.Base(program))
 	})
 }
 
