@@ -18,8 +18,11 @@ var long = flag.Bool("long", false, "run twenty pods through the restarts, and n
 func (n *node) killDriver(t *testing.T) {
 	t.Helper()
 	testrig.Eventually(t, "a driver to kill", func() bool {
-		id := n.Kubectl(t, "get", "pods", "-n", "accelgate", "-o", "jsonpath={.items[0].status.containerStatuses[0].containerID}").Must(t)
-		return testrig.Run(t, "ctr", "-n", "k8s.io", "tasks", "kill", "--signal", "KILL", strings.TrimPrefix(id, "containerd://")).Code == 0
+		// The pod's status may still name the last container, and stays so while the kubelet is down.
+		ids := testrig.Run(t, "ctr", "-n", "k8s.io", "containers", "list", "-q", `labels."io.kubernetes.container.name"==driver`).Must(t)
+		return slices.ContainsFunc(strings.Fields(ids), func(id string) bool {
+			return testrig.Run(t, "ctr", "-n", "k8s.io", "tasks", "kill", "--signal", "KILL", id).Code == 0
+		})
 	})
 }
 
@@ -64,10 +67,11 @@ func (n *node) crash(t *testing.T, pod string, whileDown func()) {
 	n.Await(t, pod+" to restart", "1 true", "pod", pod, "-o", "jsonpath={.status.containerStatuses[0]['restartCount','started']}")
 }
 
-// Each pod makes a directory for the GPU that it opened, which fails if another pod has that GPU at the time.
+// Each pod makes a link for the GPU that it opened, which fails if another pod has that GPU at the time.
 // It ends only when it can take a ticket, so the queue is not yet empty at any restart, however fast the machine is.
-const queuedScript = `; set -e; mark=/marks/$(basename /dev/nvidia[0-9]); mkdir $mark; sleep 2
-until rmdir $(ls -d /marks/ticket-* | head -n 1); do sleep 0.2; done 2>/dev/null; rmdir $mark`
+const queuedScript = `; set -e; mark=/marks/$(basename /dev/nvidia[0-9])
+[ "$(readlink $mark)" = $HOSTNAME ] || ln -s $HOSTNAME $mark; sleep 2
+until rmdir $(ls -d /marks/ticket-* | head -n 1); do sleep 0.2; done 2>/dev/null; rm $mark`
 
 func testQueueThroughRestarts(t *testing.T, n *node) {
 	pods, marks := 8, testrig.Dir(t)

@@ -2,6 +2,7 @@ package leases
 
 import (
 	"encoding/json"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -165,7 +166,7 @@ func TestUsageHasTrueEndTimesAndOutlivesTheStateDirectory(t *testing.T) {
 			return strings.Contains(testrig.ReadFile(t, host.DataDir+"/leases.log"), "\tended\t")
 		})
 		ended := time.Now()
-		testrig.Run(t, "rm", "-r", host.StateDir).Must(t)
+		testrig.Eventually(t, "state_dir to be removed", func() bool { return os.RemoveAll(host.StateDir) == nil }) // that process may still be writing
 		if alice := usageOf(t, host)["alice"]; alice.Jobs != 1 || alice.DeviceSeconds < 2 {
 			t.Errorf("a second on two GPUs counts as %+v", alice)
 		}

@@ -96,14 +96,14 @@ func TestAReusedPidRevivesNothing(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		host := testrig.NewHost(t, 1, 0)
 		// In a pid namespace of its own, the shell can choose the next pid.
-		const script = `"$0" run --devices gpu:1 -- sleep 1000 & old=$!
-			until "$0" status --json | grep -q '"container"'; do sleep 0.1; done
+		const script = `"$0" run --devices gpu:1 -- sh -c 'touch "$0"; exec sleep 1000' "$2" & old=$!
+			until [ -e "$2" ]; do sleep 0.1; done
 			cp "$1" "$1.kept"; kill $old; wait $old; mv "$1.kept" "$1"
 			echo $((old - 1)) > /proc/sys/kernel/ns_last_pid
 			sleep 1000 & echo "reused: $(($! == old))"
 			"$0" plan gpu:1`
 		output := testrig.Run(t, "unshare", "--pid", "--kill-child", "--mount-proc", "sh", "-c", script,
-			testrig.Program(t, "accelgate"), host.StateDir+"/leases").Must(t)
+			testrig.Program(t, "accelgate"), host.StateDir+"/leases", testrig.Dir(t)+"/ready").Must(t)
 		if !strings.Contains(output, "reused: 1") {
 			t.Fatalf("the pid was not reused:\n%s", output)
 		}

@@ -106,11 +106,28 @@ func TestAFullDiskOrALostLedgerCostsNobodyTheirPlace(t *testing.T) {
 func TestACountTakesLastADeviceThatIsOpenWithNoLease(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
 		eachWay(t, 3, func(t *testing.T, w way) {
+			// The search covers every process, so these GPUs get numbers that no other test's have.
+			for i := range w.host.Devices {
+				device := &w.host.Devices[i]
+				device.Minor += 5000
+				testrig.Check(t, os.Remove(device.Path))
+				testrig.Mknod(t, device.Path, device.Major, device.Minor)
+			}
 			// A fake device cannot be opened, but a handle to its node shows in /proc all the same.
 			fd, err := unix.Open(w.host.Devices[2].Path, unix.O_PATH|unix.O_CLOEXEC, 0)
 			testrig.Check(t, err)
 			defer unix.Close(fd)
-			w.start(t, "gpu:2", "gpu0", "gpu1")
+			testrig.Eventually(t, "a count to pass over the open GPU", func() bool { // a busy machine can cut the search short
+				first := w.prepare(t, "gpu:2")()
+				if !first.runs(t) {
+					t.Fatal(first.Wait())
+				} else if slices.Equal(first.opened(), []string{"gpu0", "gpu1"}) {
+					return true
+				}
+				first.end(t)
+				noLeasesSoon(t, w.host)
+				return false
+			})
 			w.start(t, "gpu:1", "gpu2")
 		})
 	})

@@ -84,11 +84,11 @@ func TestStatusShowsHoldersAndTheQueue(t *testing.T) {
 
 func TestStatusShowsProcessesWithNoLease(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
-		// A fake device cannot be kept open, so this GPU has the numbers of /dev/full.
+		// A fake device cannot be kept open, so this GPU has the numbers of /dev/random, which no other test uses.
 		host := testrig.NewHost(t, 1, 0)
 		node := host.Devices[0].Path
 		testrig.Check(t, os.Remove(node))
-		testrig.Mknod(t, node, 1, 7)
+		testrig.Mknod(t, node, 1, 8)
 		way := host.ByWrapper(t)
 		bundle := way.Bundle(t, testrig.Busybox(t), "gpu:1", "sh", "-c", "exec 3</dev/gpu0; sleep 1001 & wait")
 		way.Start(t, bundle).Must(t)

@@ -44,8 +44,8 @@ func TestInputPastItsLimitIsRefusedWithinACapOnMemory(t *testing.T) {
 			},
 		} {
 			t.Run(name, func(t *testing.T) {
-				// The limit on data covers all private memory, resident or not.
-				command := exec.Command("bash", "-c", "ulimit -d $((320 << 10)); cd $(mktemp -d -p .); "+c.script+" 2>&1")
+				// The limit on data covers all private memory, resident or not, and so each thread's stack.
+				command := exec.Command("bash", "-c", "export GOMAXPROCS=2; ulimit -d $((320 << 10)); cd $(mktemp -d -p .); "+c.script+" 2>&1")
 				command.Dir = dir
 				if result := testrig.Finish(t, command); result.Code < 1 || result.Code > 2 || !strings.Contains(result.Stdout, c.says) {
 					t.Errorf("want a refusal with %q: exit %d: %.600s", c.says, result.Code, result.Stdout)

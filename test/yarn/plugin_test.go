@@ -112,7 +112,12 @@ func (n node) switchesPlugins(t *testing.T) {
 	equal(t, "the running job's record", n.allocated(t, second.Container), second.devices)
 
 	// The ResourceManager counts that GPU under its old name, so it sends a job that the node has no room for.
-	third := n.Submit(t, yarn.Job{Resources: map[string]int{"example.com/gpu": 3}, Script: n.probe(t)})
+	var third *yarn.Application
+	testrig.Eventually(t, "the ResourceManager to accept the new resource", func() bool {
+		var err error
+		third, err = n.TrySubmit(t, yarn.Job{Resources: map[string]int{"example.com/gpu": 3}, Script: n.probe(t)})
+		return err == nil
+	})
 	testrig.Eventually(t, "the job to wait on the node", func() bool {
 		return strings.Contains(n.NodeManagerLog(t), third.Container+" waits for") || third.Ended(t)
 	})

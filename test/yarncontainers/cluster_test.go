@@ -166,6 +166,7 @@ func runJobs(t *testing.T, version string, fpgas int) {
 	})
 
 	t.Run("a restarted NodeManager recovers its jobs", func(t *testing.T) {
+		n.awaitNoContainer(t) // a NodeManager that is killed forgets the removals that it had yet to do
 		var jobs []*yarn.Application
 		for _, kind := range []string{"docker", "runc", "docker"} {
 			job := n.Submit(t, yarn.Job{GPUs: 1, FPGAs: fpgas, Env: kinds[kind], Script: held})
