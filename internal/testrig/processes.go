@@ -28,8 +28,12 @@ func inOwnNetwork(dir string) bool {
 // killStrays ends an Isolated test's processes that outlive their parents, such as containerd's shims and
 // the one that the hook leaves behind. They would stay for good, or write to a directory that is being removed.
 func killStrays(t testing.TB) {
-	if parent, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", os.Getppid())); err != nil || inOwnNetwork(fmt.Sprint("/proc/", os.Getppid())) {
-		t.Fatalf("this process's network namespace may be its parent's (%q, %v), so it kills nothing", parent, err)
+	if os.Geteuid() != 0 {
+		return // the test gave up root for good
+	}
+	parent := fmt.Sprint("/proc/", os.Getppid())
+	if _, err := os.Readlink(parent + "/ns/net"); err != nil || inOwnNetwork(parent) {
+		t.Fatalf("this process's network namespace may be its parent's, so it kills nothing: %v", err)
 	}
 	Eventually(t, "the test's last processes to end", func() bool {
 		return !AnyProcess(func(dir, _ string) bool {
