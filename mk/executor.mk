@@ -6,4 +6,4 @@ bench-executor: test-deps
 
 stress: stress-executor
 stress-executor: test-deps
-	$(GO) test -count=1 -timeout 60m -v -run '^(TestKilledAtEachStep|TestManyStarts)$$' ./test/executor -args -starts 1000
+	$(GO) test -count=1 -timeout 60m -v -run '^(TestKilledAtEachStep|TestManyStarts|TestHugeReports.*)$$' ./test/executor -args -starts 1000

@@ -133,6 +133,22 @@ func TestManyStarts(t *testing.T) {
 	})
 }
 
+func TestHugeReportsAreRefusedWithinACapOnMemory(t *testing.T) {
+	testrig.Isolated(t, testrig.CurrentMode(), func(t *testing.T) {
+		n := newDeviceNode(t, 1, 0)
+		for phrase, spoil := range map[string]func(j *job){
+			"larger than the limit": func(j *job) { testrig.Check(t, os.Truncate(j.allocationFile(), 8<<30)) },
+			"depth":                 func(j *job) { n.write(j.allocationFile(), strings.Repeat("[", 1<<20), yarn) },
+			"limit of 4096 devices": func(j *job) { j.allocate(slices.Repeat([]string{"{}"}, 340_000)) },
+		} {
+			j := n.deviceJob("echo ran").without("gpu", "").allocate([]string{n.listed(0)}, n.listed(0))
+			spoil(j)
+			wantExit(t, testrig.Finish(t, n.after("export GOMAXPROCS=2; ulimit -d $((320 << 10))", j.args()...)), 27, phrase)
+		}
+		n.host.CheckNoLeases(t)
+	})
+}
+
 func TestJobKeepsItsLeaseWhenItsExecutorIsKilled(t *testing.T) {
 	onEachCgroupVersion(t, 2, 0, func(t *testing.T, n *deviceNode) {
 		j := n.deviceJob(untilReleased).without("gpu", "1")

@@ -10,6 +10,9 @@ import (
 	"accelgate/internal/testrig"
 )
 
+// The limit on data covers all private memory, resident or not, and so each thread's stack.
+const capMemory = "export GOMAXPROCS=2; ulimit -d $((320 << 10)); "
+
 // Each input is far past its limit, and far past the memory that the program may have.
 func TestInputPastItsLimitIsRefusedWithinACapOnMemory(t *testing.T) {
 	testrig.Isolated(t, testrig.V2, func(t *testing.T) {
@@ -44,8 +47,7 @@ func TestInputPastItsLimitIsRefusedWithinACapOnMemory(t *testing.T) {
 			},
 		} {
 			t.Run(name, func(t *testing.T) {
-				// The limit on data covers all private memory, resident or not, and so each thread's stack.
-				command := exec.Command("bash", "-c", "export GOMAXPROCS=2; ulimit -d $((320 << 10)); cd $(mktemp -d -p .); "+c.script+" 2>&1")
+				command := exec.Command("bash", "-c", capMemory+"cd $(mktemp -d -p .); "+c.script+" 2>&1")
 				command.Dir = dir
 				if result := testrig.Finish(t, command); result.Code < 1 || result.Code > 2 || !strings.Contains(result.Stdout, c.says) {
 					t.Errorf("want a refusal with %q: exit %d: %.600s", c.says, result.Code, result.Stdout)
