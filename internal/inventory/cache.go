@@ -99,18 +99,6 @@ func fingerprint(cfg *config.Config, watched []devices.Watch, inventory []byte) 
 	return hash.Sum64()
 }
 
-// changedSince serves for paths that had no fingerprint at that time. The times of the kernel's own files mean nothing.
-func changedSince(watched []devices.Watch, began time.Time) bool {
-	return slices.ContainsFunc(watched, func(watch devices.Watch) bool {
-		var stat syscall.Stat_t
-		if watch.Content || syscall.Stat(watch.Path, &stat) != nil {
-			return false
-		}
-		changed := time.Unix(stat.Ctim.Unix())
-		return changed.After(began) && !changed.After(time.Now()) // a later one dates from before the clock was set back
-	})
-}
-
 // stampContent writes a file's bytes, a directory's names, or why there are none.
 func stampContent(hash io.Writer, path string) {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)

@@ -14,7 +14,7 @@ import (
 	"accelgate/internal/sys/safefs"
 )
 
-// maxDiscoveries allows for one change, since the first discovery may itself load a module or create a node.
+// maxDiscoveries bounds the wait for a host that keeps changing.
 const maxDiscoveries = 2
 
 // refreshTimeout leaves time to copy a driver's files from another filesystem.
@@ -53,11 +53,10 @@ func Rebuild(ctx context.Context, cfg *config.Config, since time.Time,
 	// under the fingerprint of the finished change would keep it for good.
 	cache := filepath.Join(cfg.StateDir, cacheName)
 	for range maxDiscoveries {
-		known, began := inv.Watch, time.Now()
-		before := fingerprint(cfg, known, nil)
+		before := newBaseline(cfg, inv.Watch)
 		inv = discover(ctx, cfg)
 		text, err := encode(cfg, inv)
-		if fingerprint(cfg, known, nil) != before || changedSince(inv.Watch, began) {
+		if before.changed(cfg, inv.Watch) {
 			continue
 		}
 		if err == nil {
