@@ -16,6 +16,12 @@ const mutatingCalls = "write pwrite64 ftruncate renameat unlinkat mkdirat mknoda
 // command prefix, and checks what is left. The result is the number of kills.
 func KillAtEachStep(t testing.TB, round func(prefix []string)) (kills int) {
 	t.Helper()
+	return KillAtEach(t, mutatingCalls, round)
+}
+
+// KillAtEach is KillAtEachStep for only these system calls, which spaces separate.
+func KillAtEach(t testing.TB, calls string, round func(prefix []string)) (kills int) {
+	t.Helper()
 	log := Dir(t) + "/strace"
 	traced := func(options ...string) string {
 		Check(t, os.RemoveAll(log))
@@ -23,8 +29,8 @@ func KillAtEachStep(t testing.TB, round func(prefix []string)) (kills int) {
 		round(append([]string{Tool(t, "strace"), "-f", "-b", "execve", "-o", log}, options...))
 		return ReadFile(t, log)
 	}
-	made := traced("-e", "trace="+strings.ReplaceAll(mutatingCalls, " ", ","))
-	for call := range strings.FieldsSeq(mutatingCalls) {
+	made := traced("-e", "trace="+strings.ReplaceAll(calls, " ", ","))
+	for call := range strings.FieldsSeq(calls) {
 		for nth := range strings.Count(made, " "+call+"(") {
 			// strace counts within a thread, so a call that Go moved to another can be missed.
 			inject := fmt.Sprintf("inject=%s:signal=KILL:when=%d", call, nth+1)

@@ -80,20 +80,15 @@ func TestAKillDuringTheStartLeavesNothing(t *testing.T) {
 func TestAKillAtEachLockLeavesNothing(t *testing.T) {
 	onV2(t, func(t *testing.T, h host) {
 		h.Accelgate(t, "refresh").Must(t)
-		for lock := 1; ; lock++ {
+		testrig.KillAtEach(t, "flock", func(prefix []string) {
 			command := h.Command(t, "run", "--devices", "gpu:2", "--", "true")
-			command.Path = testrig.Tool(t, "strace")
-			kill := fmt.Sprint("inject=flock:signal=KILL:when=", lock)
-			command.Args = append([]string{"strace", "-f", "-b", "execve", "-o", "/dev/null", "-e", kill}, command.Args...)
-			if testrig.Finish(t, command).Code == 0 {
-				equal(t, "a run was killed", lock > 1, true)
-				return
-			}
+			command.Path, command.Args = prefix[0], append(prefix, command.Args...)
+			testrig.Finish(t, command)
 			testrig.Eventually(t, "later runs to sweep", func() bool {
 				h.Accelgate(t, "run", "--wait", "--devices", "gpu:2", "--", "true").Must(t)
 				return len(h.leftovers()) == 0
 			})
-		}
+		})
 	})
 }
 
