@@ -27,7 +27,11 @@ func newBaseline(cfg *config.Config, known []devices.Watch) baseline {
 
 // changed reports whether a path, of those known before or found since, has changed.
 func (b baseline) changed(cfg *config.Config, found []devices.Watch) bool {
-	return slices.ContainsFunc(slices.AppendSeq(slices.Clone(found), maps.Keys(b.stamps)), func(watch devices.Watch) bool {
+	added := slices.DeleteFunc(slices.Clone(found), func(watch devices.Watch) bool {
+		_, known := b.stamps[watch]
+		return known
+	})
+	return slices.ContainsFunc(slices.AppendSeq(added, maps.Keys(b.stamps)), func(watch devices.Watch) bool {
 		var stat syscall.Stat_t
 		err := syscall.Stat(watch.Path, &stat)
 		if stat.Mode&syscall.S_IFMT == syscall.S_IFCHR {

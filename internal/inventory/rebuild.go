@@ -55,7 +55,7 @@ func Rebuild(ctx context.Context, cfg *config.Config, since time.Time,
 	for range maxDiscoveries {
 		before := newBaseline(cfg, inv.Watch)
 		inv = discover(ctx, cfg)
-		text, err := encode(cfg, inv)
+		text, err := encode(cfg, inv) // first, so that the check below covers the moment of its fingerprint
 		if before.changed(cfg, inv.Watch) {
 			continue
 		}

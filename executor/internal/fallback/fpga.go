@@ -77,9 +77,9 @@ type FPGAResult struct {
 
 // A hold is a reason to think that another job had some FPGAs when this job's were chosen.
 type hold struct {
-	fpgas            []string
-	running, assumed bool
-	since            Timestamp
+	fpgas             []string
+	running, doubtful bool
+	since             Timestamp
 }
 
 // OwnFPGAs works out which of the candidates the NodeManager chose for the job.
@@ -109,7 +109,7 @@ func OwnFPGAs(f FPGAFacts) FPGAResult {
 		holds = slices.Delete(holds, oldest, oldest+1)
 		own = withoutHeld(f.Call.Candidates, holds)
 	}
-	certain := slices.DeleteFunc(holds, func(h hold) bool { return h.assumed })
+	certain := slices.DeleteFunc(holds, func(h hold) bool { return h.doubtful })
 	return FPGAResult{
 		Own: own, Doubtful: without(withoutHeld(f.Call.Candidates, certain), own),
 		Wait: len(own) > 1 && slices.ContainsFunc(f.Uncalled, func(made Timestamp) bool {
